@@ -1,0 +1,87 @@
+//! Applying a basis a block at a time, so that the linear kernels serve every basis.
+
+use super::Basis;
+use crate::data::{Batch, Dataset, Row, RowBuffer, Source, scan_numbered};
+use crate::error::{Error, Result};
+use crate::kernel::{self, Real};
+
+/// Reusable memory for expanded rows.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Expander<T> {
+    x: Vec<f64>,
+    phi: Vec<f64>,
+    narrowed: Vec<T>,
+    rows: RowBuffer<T>,
+}
+
+impl<T: Real> Expander<T> {
+    /// How many expanded rows make about 2 MiB.
+    pub fn block_rows(basis: &dyn Basis) -> usize {
+        (1_usize << 18).div_ceil(basis.n_functions() + 1)
+    }
+
+    /// `φ(x)` at the model's precision. It may not be finite.
+    pub fn row(&mut self, basis: &dyn Basis, x: Row<T>) -> &[T] {
+        self.x.resize(basis.n_features(), 0.0);
+        self.phi.resize(basis.n_functions(), 0.0);
+        x.write_to(&mut self.x);
+        basis.expand(&self.x, &mut self.phi);
+        self.narrowed.clear();
+        self.narrowed.extend(self.phi.iter().map(|&value| T::narrow(value)));
+        &self.narrowed
+    }
+
+    /// Like [`row`](Self::row), but a value that is not finite is an error in row number `row`.
+    pub fn finite_row(&mut self, basis: &dyn Basis, x: Row<T>, row: usize) -> Result<&[T]> {
+        let phi = self.row(basis, x);
+        kernel::first_non_finite(phi)
+            .map_or(Ok(phi), |function| Err(Error::Basis { row, function }))
+    }
+
+    /// Expands the rows of `batch` that have weight. Its data set starts at row `first_row`.
+    pub fn batch(
+        &mut self,
+        basis: &dyn Basis,
+        batch: Batch<T>,
+        first_row: usize,
+    ) -> Result<Option<Dataset<'_, T>>> {
+        self.rows.reset(basis.n_functions());
+        for i in batch.present() {
+            self.finite_row(basis, batch.row(i), first_row + batch.rows.get(i))?;
+            self.rows.push(Row::dense(&self.narrowed), batch.target(i), batch.weight(i));
+        }
+        Ok(self.rows.dataset())
+    }
+}
+
+/// A source as a linear model sees it through its basis.
+pub(crate) struct Expanded<'a, T> {
+    pub source: &'a dyn Source<T>,
+    pub basis: &'a dyn Basis,
+}
+
+impl<T: Real> Source<T> for Expanded<'_, T> {
+    fn n_features(&self) -> usize {
+        self.basis.n_functions()
+    }
+
+    fn scan(&self, visit: &mut dyn FnMut(&Dataset<'_, T>) -> Result<()>) -> Result<()> {
+        let mut expander = Expander::default();
+        scan_numbered(self.source, self.basis.n_features(), |chunk, first_row| {
+            if self.basis.is_identity() {
+                return visit(chunk);
+            }
+            chunk.batch().blocks(Expander::<T>::block_rows(self.basis)).try_for_each(|block| {
+                expander.batch(self.basis, block, first_row)?.map_or(Ok(()), |rows| visit(&rows))
+            })
+        })
+    }
+
+    fn all_reduce(&self, sums: &mut [f64]) -> Result<()> {
+        self.source.all_reduce(sums)
+    }
+
+    fn n_workers(&self) -> usize {
+        self.source.n_workers()
+    }
+}

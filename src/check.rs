@@ -1,0 +1,146 @@
+//! Tests for your own [`Loss`] or [`Model`]: derivatives against finite differences.
+//!
+//! ```
+//! use talweg::prelude::*;
+//!
+//! struct Careless;
+//!
+//! impl Loss for Careless {
+//!     fn value(&self, p: f64, y: f64) -> f64 { (p - y).powi(2) }
+//!     fn derivative(&self, p: f64, y: f64) -> f64 { p - y } // a factor of 2 is missing
+//! }
+//!
+//! assert!(talweg::check::loss(&SquaredLoss, 0.3, 1.0).passed());
+//! assert!(!talweg::check::loss(&Careless, 0.3, 1.0).passed());
+//! ```
+
+use std::fmt;
+
+use rand::RngExt;
+use rand_distr::StandardNormal;
+
+use crate::data::Source;
+use crate::error::Result;
+use crate::kernel::Real;
+use crate::loss::Loss;
+use crate::model::Model;
+use crate::objective::Objective;
+use crate::shuffle::generator;
+
+/// A derivative as the code gives it, and as differences of the value give it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// From `derivative` or `backward`.
+    pub analytic: f64,
+    /// From central differences, at the step size that agreed best.
+    pub numeric: f64,
+    /// Their difference over the larger of them, less what rounding explains.
+    pub relative_error: f64,
+    tolerance: f64,
+}
+
+impl Comparison {
+    /// Whether the two agree: to 1e-6, or to 1e-3 for an `f32` model.
+    pub fn passed(&self) -> bool {
+        self.relative_error <= self.tolerance
+    }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { analytic, numeric, relative_error, .. } = self;
+        let verdict = if self.passed() { "agrees with" } else { "DISAGREES with" };
+        write!(f, "derivative {analytic:.6e} {verdict} finite differences {numeric:.6e}")?;
+        write!(f, " (relative error {relative_error:.1e})")
+    }
+}
+
+/// Checks a loss's derivative at one prediction, which should not be at a kink. It also checks
+/// `value_and_derivative`, and reports the worse of the two.
+pub fn loss(loss: &dyn Loss, prediction: f64, target: f64) -> Comparison {
+    let scale = if prediction == 0.0 { 1.0 } else { prediction.abs() };
+    let check = |both: &dyn Fn(f64) -> (f64, f64)| {
+        let around = |step: f64| {
+            let (low, high) = (prediction - step * scale, prediction + step * scale);
+            Difference {
+                low: both(low).0,
+                high: loss.value(high, target),
+                width: high - low,
+                analytic: both(prediction).1,
+            }
+        };
+        best(STEPS.map(around), 1e-6)
+    };
+    let apart = check(&|p| (loss.value(p, target), loss.derivative(p, target)));
+    let joint = check(&|p| loss.value_and_derivative(p, target));
+    if joint.relative_error > apart.relative_error { joint } else { apart }
+}
+
+/// Checks the gradient of the whole objective `E` at the model's parameters: `∇E·v` against
+/// `(E(w + hv) − E(w − hv)) / 2h`, along a random direction `v`. The model ends as it began.
+///
+/// Use parameters that are not all zero, since many mistakes vanish there.
+pub fn gradient<M: Model>(
+    model: &mut M,
+    data: &dyn Source<M::Scalar>,
+    loss: &dyn Objective,
+    seed: u64,
+) -> Result<Comparison> {
+    let (_, gradient) = model.loss_and_gradient(data, loss)?;
+    let (start, mut rng) = (model.params().to_vec(), generator(seed, 0));
+    let scale = |w: f64| if w == 0.0 { 1.0 } else { w.abs() };
+    let direction: Vec<f64> =
+        start.iter().map(|w| scale(w.widen()) * rng.sample::<f64, _>(StandardNormal)).collect();
+    // The objective at a step along the direction, and `∇E·w` at the rounded parameters.
+    let mut at = |step: f64| {
+        let moved =
+            start.iter().zip(&direction).map(|(w, v)| M::Scalar::narrow(w.widen() + step * v));
+        model.params_mut().iter_mut().zip(moved).for_each(|(param, value)| *param = value);
+        let changes = model.params().iter().zip(&start).map(|(new, old)| new.widen() - old.widen());
+        let linear: f64 = changes.zip(&gradient).map(|(change, slope)| change * slope).sum();
+        let value = model.loss(data, loss);
+        model.params_mut().copy_from_slice(&start);
+        value.map(|value| (value, linear))
+    };
+    let single = size_of::<M::Scalar>() < 8;
+    let mut differences = Vec::new();
+    // The smallest steps would not change an `f32` at all.
+    for step in STEPS.into_iter().filter(|&step| !single || step > 1e-6) {
+        let ((low, before), (high, after), width) = (at(-step)?, at(step)?, 2.0 * step);
+        differences.push(Difference { low, high, width, analytic: (after - before) / width });
+    }
+    Ok(best(differences, if single { 1e-3 } else { 1e-6 }))
+}
+
+/// No one step size suits every function, so several are tried.
+const STEPS: [f64; 7] = [1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8];
+
+struct Difference {
+    low: f64,
+    high: f64,
+    width: f64,
+    analytic: f64,
+}
+
+fn best(differences: impl IntoIterator<Item = Difference>, tolerance: f64) -> Comparison {
+    let mut best = Comparison {
+        analytic: f64::NAN,
+        numeric: f64::NAN,
+        relative_error: f64::INFINITY,
+        tolerance,
+    };
+    for Difference { low, high, width, analytic } in differences {
+        let numeric = (high - low) / width;
+        let rounding = 4.0 * f64::EPSILON * (low.abs() + high.abs()) / width;
+        let error = (analytic - numeric).abs() - rounding;
+        let relative_error =
+            if error <= 0.0 { 0.0 } else { error / analytic.abs().max(numeric.abs()) };
+        if relative_error < best.relative_error || best.numeric.is_nan() {
+            let relative_error =
+                if relative_error.is_nan() { f64::INFINITY } else { relative_error };
+            best = Comparison { analytic, numeric, relative_error, tolerance };
+        }
+    }
+    best
+}

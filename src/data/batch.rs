@@ -1,0 +1,77 @@
+//! The view of data that training loops work on.
+
+use std::ops::Range;
+
+use super::dataset::Dataset;
+use super::row::Row;
+use crate::kernel::{Matrix, Real, Rows};
+
+/// Some rows of a data set, in some order. `targets` and `weights` go by stored row; the methods
+/// go by position in the batch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Batch<'a, T> {
+    pub matrix: Matrix<'a, T>,
+    pub rows: Rows<'a>,
+    pub targets: &'a [f64],
+    pub weights: Option<&'a [f64]>,
+}
+
+impl<T: Real> Dataset<'_, T> {
+    pub(crate) fn batch(&self) -> Batch<'_, T> {
+        let (matrix, rows) = (self.features.matrix(), Rows::first(self.n_rows()));
+        Batch { matrix, rows, targets: self.targets(), weights: self.weights() }
+    }
+}
+
+impl<'a, T: Real> Batch<'a, T> {
+    /// A batch of one row.
+    pub fn single(row: Row<'a, T>, target: &'a f64, offsets: &'a mut [usize; 2]) -> Self {
+        let matrix = row.matrix(offsets);
+        Self { matrix, rows: Rows::first(1), targets: std::slice::from_ref(target), weights: None }
+    }
+
+    pub fn len(self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn with_rows(self, rows: Rows<'a>) -> Self {
+        Self { rows, ..self }
+    }
+
+    pub fn slice(self, range: Range<usize>) -> Self {
+        self.with_rows(self.rows.slice(range))
+    }
+
+    /// Consecutive batches of at most `size` rows.
+    pub fn blocks(self, size: usize) -> impl Iterator<Item = Self> {
+        (0..self.len()).step_by(size).map(move |at| self.slice(at..self.len().min(at + size)))
+    }
+
+    pub fn row(self, position: usize) -> Row<'a, T> {
+        Row::of(self.matrix, self.rows.get(position))
+    }
+
+    pub fn target(self, position: usize) -> f64 {
+        self.targets[self.rows.get(position)]
+    }
+
+    pub fn weight(self, position: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| weights[self.rows.get(position)])
+    }
+
+    /// The positions whose weight is not zero.
+    pub fn present(self) -> impl Iterator<Item = usize> {
+        (0..self.len()).filter(move |&position| self.weight(position) > 0.0)
+    }
+
+    /// This batch's entries of a per-row `column`, side by side: in place, or copied to `spare`.
+    #[inline]
+    pub fn gather<'b>(self, column: &'b [f64], spare: &'b mut [f64]) -> &'b [f64] {
+        if let Some(range) = self.rows.as_range() {
+            return &column[range];
+        }
+        let spare = &mut spare[..self.len()];
+        spare.iter_mut().enumerate().for_each(|(i, out)| *out = column[self.rows.get(i)]);
+        spare
+    }
+}

@@ -1,0 +1,103 @@
+//! Growing a data set row by row.
+
+use std::borrow::Cow;
+
+use super::batch::Batch;
+use super::dataset::Dataset;
+use super::features::{Features, Pattern};
+use super::row::Row;
+use crate::kernel::Real;
+
+/// Rows that are known to be valid. The first row decides whether storage is dense or sparse.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RowBuffer<T> {
+    n_features: usize,
+    values: Vec<T>,
+    /// Empty for dense storage.
+    offsets: Vec<usize>,
+    indices: Vec<usize>,
+    targets: Vec<f64>,
+    /// Empty while every weight is 1.
+    weights: Vec<f64>,
+}
+
+impl<T: Real> RowBuffer<T> {
+    pub fn new(n_features: usize) -> Self {
+        Self { n_features, ..Self::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.targets.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.values[..]) + 8 * (self.indices.len() + self.offsets.len() + self.len())
+    }
+
+    pub fn reserve(&mut self, values: usize) {
+        self.values.reserve(values);
+    }
+
+    /// Empties the buffer for rows of `n_features`, and keeps its memory.
+    pub fn reset(&mut self, n_features: usize) {
+        self.n_features = n_features;
+        self.values.clear();
+        self.offsets.clear();
+        self.indices.clear();
+        self.targets.clear();
+        self.weights.clear();
+    }
+
+    /// A sparse row that reaches past the width widens the buffer.
+    pub fn push(&mut self, row: Row<T>, target: f64, weight: f64) {
+        if self.targets.is_empty() && row.indices.is_some() {
+            self.offsets.push(0);
+        }
+        match (row.indices, self.offsets.is_empty()) {
+            (None, true) => self.values.extend_from_slice(row.values),
+            (Some(_), true) => self.values.extend((0..self.n_features).map(|j| row.get(j))),
+            (_, false) => {
+                self.indices.extend(row.iter().map(|(j, _)| j));
+                self.values.extend_from_slice(row.values);
+                self.offsets.push(self.values.len());
+                self.n_features = self.n_features.max(self.indices.last().map_or(0, |j| j + 1));
+            }
+        }
+        if weight != 1.0 || !self.weights.is_empty() {
+            self.weights.resize(self.targets.len(), 1.0);
+            self.weights.push(weight);
+        }
+        self.targets.push(target);
+    }
+
+    pub fn extend(&mut self, batch: Batch<T>) {
+        (0..batch.len()).for_each(|i| self.push(batch.row(i), batch.target(i), batch.weight(i)));
+    }
+
+    /// The rows so far, if there are any.
+    pub fn dataset(&self) -> Option<Dataset<'_, T>> {
+        let Self { n_features, values, offsets, indices, targets, weights } = self;
+        let pattern = Pattern { offsets: offsets.into(), indices: indices.into() };
+        assemble(*n_features, values.into(), pattern, targets.into(), weights.into())
+    }
+
+    pub fn into_dataset(self) -> Option<Dataset<'static, T>> {
+        let pattern = Pattern { offsets: self.offsets.into(), indices: self.indices.into() };
+        let (targets, weights) = (self.targets.into(), self.weights.into());
+        assemble(self.n_features, self.values.into(), pattern, targets, weights)
+    }
+}
+
+fn assemble<'a, T: Real>(
+    n_features: usize,
+    values: Cow<'a, [T]>,
+    pattern: Pattern<'a>,
+    targets: Cow<'a, [f64]>,
+    weights: Cow<'a, [f64]>,
+) -> Option<Dataset<'a, T>> {
+    let n_rows = targets.len();
+    let sparse = (!pattern.offsets.is_empty()).then_some(pattern);
+    let features = Features { n_rows, n_features, values, sparse };
+    let weights = (!weights.is_empty()).then_some(weights);
+    (n_rows > 0).then_some(Dataset { features, targets, weights })
+}

@@ -1,0 +1,192 @@
+//! Features with their targets and weights.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use nalgebra::{Dim, Storage, Vector};
+
+use super::features::{Features, IntoFeatures};
+use super::row::Row;
+use crate::error::{self, Error, Result, same_count};
+use crate::kernel::{self, Real};
+
+/// Examples in memory: features, targets and optional sample weights, all checked.
+///
+/// Row-major and sparse features are borrowed. A column-major matrix, such as a `DMatrix`, is
+/// copied once, because training reads it row by row.
+///
+/// ```
+/// use talweg::Dataset;
+/// use talweg::nalgebra::{dmatrix, dvector};
+///
+/// let x = dmatrix![1.0, 0.0; 2.0, 5.0; 0.0, 3.0];
+/// let y = dvector![1.0, 7.0, 3.0];
+/// let data = Dataset::new(&x, &y)?.with_weights(&[1.0, 1.0, 2.0])?;
+/// assert_eq!((data.n_rows(), data.n_features()), (3, 2));
+///
+/// // The same features, borrowed from slices.
+/// let dense = Dataset::from_rows(&[1.0, 0.0, 2.0, 5.0, 0.0, 3.0], 2, &y)?;
+/// let sparse = Dataset::from_csr(&[0, 1, 3, 4], &[0, 0, 1, 1], &[1.0, 2.0, 5.0, 3.0], 2, &y)?;
+/// # Ok::<(), talweg::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Dataset<'a, T: Real = f64> {
+    pub(crate) features: Features<'a, T>,
+    pub(super) targets: Cow<'a, [f64]>,
+    pub(super) weights: Option<Cow<'a, [f64]>>,
+}
+
+impl<'a, T: Real> Dataset<'a, T> {
+    /// Pairs an n × d matrix, one example per row, with n targets.
+    ///
+    /// # Errors
+    /// If there are no rows, the counts differ, or a value is not finite.
+    pub fn new(x: impl IntoFeatures<'a, T>, y: impl IntoTargets<'a>) -> Result<Self> {
+        let (features, targets) = (x.into_features()?, y.into_targets());
+        same_count("targets", features.n_rows(), targets.len())?;
+        check_targets(&targets)?;
+        Ok(Self { features, targets, weights: None })
+    }
+
+    /// Like [`new`](Self::new), from row-major values. With no features, a model fits only its
+    /// intercept.
+    pub fn from_rows(
+        values: impl Into<Cow<'a, [T]>>,
+        n_features: usize,
+        y: impl IntoTargets<'a>,
+    ) -> Result<Self> {
+        let targets = y.into_targets();
+        Self::new(Features::dense(targets.len(), n_features, values.into())?, targets)
+    }
+
+    /// Like [`new`](Self::new), from the arrays that [`Features::from_csr`] describes.
+    pub fn from_csr(
+        offsets: impl Into<Cow<'a, [usize]>>,
+        indices: impl Into<Cow<'a, [usize]>>,
+        values: impl Into<Cow<'a, [T]>>,
+        n_features: usize,
+        y: impl IntoTargets<'a>,
+    ) -> Result<Self> {
+        Self::new(Features::from_csr(offsets, indices, values, n_features)?, y)
+    }
+
+    /// Gives each row a weight in the mean loss. Only ratios matter, and a row of weight zero is
+    /// as good as absent.
+    ///
+    /// # Errors
+    /// If the count is wrong, a weight is negative or not finite, or their sum overflows.
+    pub fn with_weights(self, weights: impl IntoTargets<'a>) -> Result<Self> {
+        let weights = weights.into_targets();
+        same_count("sample weights", self.n_rows(), weights.len())?;
+        if let Some(row) = weights.iter().position(|w| !(w.is_finite() && *w >= 0.0)) {
+            return Err(Error::Weight { row, value: weights[row] });
+        }
+        error::non_negative("the sum of the sample weights", weights.iter().sum())?;
+        Ok(Self { weights: Some(weights), ..self })
+    }
+
+    /// The number of examples.
+    pub fn n_rows(&self) -> usize {
+        self.targets.len()
+    }
+
+    /// The number of columns.
+    pub fn n_features(&self) -> usize {
+        self.features.n_features()
+    }
+
+    /// Each row's features in turn.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_, T>> {
+        self.features.rows()
+    }
+
+    /// One target per row.
+    pub fn targets(&self) -> &[f64] {
+        &self.targets
+    }
+
+    /// The sample weights, if any were given.
+    pub fn weights(&self) -> Option<&[f64]> {
+        self.weights.as_deref()
+    }
+
+    /// Borrows consecutive rows.
+    ///
+    /// # Errors
+    /// If the range is empty or reaches past the last row.
+    pub fn slice(&self, rows: Range<usize>) -> Result<Dataset<'_, T>> {
+        same_count("rows", rows.end.max(self.n_rows()), self.n_rows())?;
+        if rows.is_empty() {
+            return Err(Error::Empty);
+        }
+        Ok(Dataset {
+            features: self.features.slice(rows.clone()),
+            targets: self.targets[rows.clone()].into(),
+            weights: self.weights().map(|weights| weights[rows].into()),
+        })
+    }
+}
+
+/// Checks that there are targets, and that all are finite.
+pub(crate) fn check_targets(targets: &[f64]) -> Result<()> {
+    match kernel::first_non_finite(targets) {
+        Some(row) => Err(Error::Target { row, value: targets[row], expected: "a finite number" }),
+        None if targets.is_empty() => Err(Error::Empty),
+        None => Ok(()),
+    }
+}
+
+impl<'a, T: Real> IntoFeatures<'a, T> for &'a Dataset<'_, T> {
+    fn into_features(self) -> Result<Features<'a, T>> {
+        (&self.features).into_features()
+    }
+}
+
+/// Whatever holds one number per row: a reference to a slice, array, `Vec` or nalgebra column
+/// vector of `f32` or `f64`, or an owned `Vec<f64>`. Contiguous `f64`s are not copied.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be used as one number per row",
+    note = "pass a reference, such as `&y`, to a slice, `Vec` or column vector of `f32` or `f64`",
+    note = "class labels are numbers too: convert them with `as f64`"
+)]
+pub trait IntoTargets<'a> {
+    /// The numbers, as `f64`.
+    fn into_targets(self) -> Cow<'a, [f64]>;
+}
+
+impl<'a, T: Real> IntoTargets<'a> for &'a [T] {
+    fn into_targets(self) -> Cow<'a, [f64]> {
+        T::as_doubles(self).map_or_else(|| self.iter().map(|y| y.widen()).collect(), Cow::from)
+    }
+}
+
+impl<'a, T: Real, const N: usize> IntoTargets<'a> for &'a [T; N] {
+    fn into_targets(self) -> Cow<'a, [f64]> {
+        self.as_slice().into_targets()
+    }
+}
+
+impl<'a, T: Real> IntoTargets<'a> for &'a Vec<T> {
+    fn into_targets(self) -> Cow<'a, [f64]> {
+        self.as_slice().into_targets()
+    }
+}
+
+impl<'a, T: Real, R: Dim, S: Storage<T, R>> IntoTargets<'a> for &'a Vector<T, R, S> {
+    fn into_targets(self) -> Cow<'a, [f64]> {
+        let gather = || self.iter().map(|y| y.widen()).collect();
+        kernel::memory_of(self).map_or_else(gather, IntoTargets::into_targets)
+    }
+}
+
+impl<'a> IntoTargets<'a> for Vec<f64> {
+    fn into_targets(self) -> Cow<'a, [f64]> {
+        self.into()
+    }
+}
+
+impl<'a> IntoTargets<'a> for Cow<'a, [f64]> {
+    fn into_targets(self) -> Self {
+        self
+    }
+}

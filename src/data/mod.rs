@@ -1,0 +1,25 @@
+//! Examples in memory, and the [`Source`] seam through which every optimizer reads them.
+
+mod batch;
+mod buffer;
+mod dataset;
+mod features;
+mod hashing;
+mod matrices;
+mod row;
+mod source;
+mod split;
+pub mod synthetic;
+
+pub(crate) use batch::Batch;
+pub(crate) use buffer::RowBuffer;
+pub(crate) use dataset::check_targets;
+pub use dataset::{Dataset, IntoTargets};
+pub use features::{Features, IntoFeatures};
+pub use hashing::FeatureHasher;
+pub use row::Row;
+pub use source::Source;
+pub(crate) use source::{check_agreement, collect, scan_numbered};
+
+/// The most features that a file or a hasher may ask for. Their `f64` weights take 512 MiB.
+pub const MAX_FEATURES: usize = 1 << 26;

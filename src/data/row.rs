@@ -1,0 +1,150 @@
+//! One example's features.
+
+use nalgebra::DVector;
+
+use crate::error::{Error, Result, same_count};
+use crate::kernel::{self, Matrix, Real};
+
+/// The features of one example, dense or sparse, borrowed.
+///
+/// Slices, arrays, `Vec`s and `DVector`s convert into dense rows.
+///
+/// ```
+/// use talweg::Row;
+///
+/// let weights = [1.0, 10.0, 100.0];
+/// assert_eq!(Row::dense(&[2.0, 0.0, 3.0]).dot(&weights), 302.0);
+/// assert_eq!(Row::sparse(&[0, 2], &[2.0, 3.0])?.dot(&weights), 302.0);
+/// # Ok::<(), talweg::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Row<'a, T = f64> {
+    pub(crate) indices: Option<&'a [usize]>,
+    pub(crate) values: &'a [T],
+}
+
+impl<'a, T: Real> Row<'a, T> {
+    /// A row with a value for every feature.
+    pub fn dense(values: &'a [T]) -> Self {
+        Self { indices: None, values }
+    }
+
+    /// A row that is zero except at `indices`.
+    ///
+    /// # Errors
+    /// If the lengths differ, or the indices do not strictly increase.
+    pub fn sparse(indices: &'a [usize], values: &'a [T]) -> Result<Self> {
+        same_count("sparse values", indices.len(), values.len())?;
+        check_indices(0, indices)?;
+        Ok(Self { indices: Some(indices), values })
+    }
+
+    /// The stored `(feature, value)` pairs, in order of feature.
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = (usize, T)> + Clone + 'a {
+        let entries = self.values.iter().enumerate();
+        entries.map(move |(at, &value)| (self.indices.map_or(at, |indices| indices[at]), value))
+    }
+
+    /// The value of a feature, which is zero if it is not stored.
+    pub fn get(self, feature: usize) -> T {
+        let at = self.indices.map_or(Some(feature), |indices| indices.binary_search(&feature).ok());
+        at.and_then(|at| self.values.get(at)).map_or(T::zero(), |&value| value)
+    }
+
+    /// `x · weights`, summed in `f64`. Missing weights count as zero.
+    pub fn dot<W: Real>(self, weights: &[W]) -> f64 {
+        let term = |(j, x): (usize, T)| weights.get(j).map_or(0.0, |w| w.widen() * x.widen());
+        match self.indices {
+            None => kernel::dot(self.values, weights),
+            Some(_) => self.iter().map(term).sum(),
+        }
+    }
+
+    /// `sum += factor · x`, for the features that `sum` has.
+    pub fn add_to(self, sum: &mut [f64], factor: f64) {
+        if self.indices.is_none() {
+            return kernel::add_scaled(sum, factor, self.values);
+        }
+        for (j, x) in self.iter() {
+            if let Some(sum) = sum.get_mut(j) {
+                *sum += factor * x.widen();
+            }
+        }
+    }
+
+    /// Writes every feature to `out`, zeros included.
+    pub(crate) fn write_to(self, out: &mut [f64]) {
+        if self.indices.is_none() {
+            out.iter_mut().zip(self.values).for_each(|(out, x)| *out = x.widen());
+        } else {
+            out.fill(0.0);
+            self.add_to(out, 1.0);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn of(matrix: Matrix<'a, T>, row: usize) -> Self {
+        match matrix {
+            Matrix::Dense { values, width } => Self::dense(&values[row * width..][..width]),
+            Matrix::Sparse { offsets, indices, values } => {
+                let span = offsets[row]..offsets[row + 1];
+                Self { indices: Some(&indices[span.clone()]), values: &values[span] }
+            }
+        }
+    }
+
+    /// The row as a matrix. `offsets` is where a sparse one keeps its bounds.
+    pub(crate) fn matrix(self, offsets: &'a mut [usize; 2]) -> Matrix<'a, T> {
+        let values = self.values;
+        *offsets = [0, values.len()];
+        match self.indices {
+            None => Matrix::Dense { values, width: values.len() },
+            Some(indices) => Matrix::Sparse { offsets, indices, values },
+        }
+    }
+
+    /// Checks that this, as row number `row`, is finite and suits `n_features` features.
+    pub(crate) fn check(self, row: usize, n_features: usize) -> Result<()> {
+        let found = match self.indices {
+            None => self.values.len(),
+            Some(indices) => indices.last().map_or(0, |j| j.saturating_add(1)).max(n_features),
+        };
+        same_count("features", n_features, found)?;
+        match kernel::first_non_finite(self.values).and_then(|at| self.iter().nth(at)) {
+            Some((column, value)) => Err(Error::NonFinite { row, column, value: value.widen() }),
+            None => Ok(()),
+        }
+    }
+}
+
+pub(super) fn check_indices(row: usize, indices: &[usize]) -> Result<()> {
+    if indices.is_sorted_by(|a, b| a < b) {
+        return Ok(());
+    }
+    Err(Error::Sparse { row, reason: "its indices must be sorted, with none repeated" })
+}
+
+impl<'a, T: Real> From<&'a [T]> for Row<'a, T> {
+    fn from(values: &'a [T]) -> Self {
+        Self::dense(values)
+    }
+}
+
+impl<'a, T: Real, const N: usize> From<&'a [T; N]> for Row<'a, T> {
+    fn from(values: &'a [T; N]) -> Self {
+        Self::dense(values)
+    }
+}
+
+impl<'a, T: Real> From<&'a Vec<T>> for Row<'a, T> {
+    fn from(values: &'a Vec<T>) -> Self {
+        Self::dense(values)
+    }
+}
+
+impl<'a, T: Real> From<&'a DVector<T>> for Row<'a, T> {
+    fn from(values: &'a DVector<T>) -> Self {
+        Self::dense(values.as_slice())
+    }
+}

@@ -1,0 +1,111 @@
+//! The seam between optimizers and wherever the data lives.
+
+use super::buffer::RowBuffer;
+use super::dataset::Dataset;
+use crate::error::{Error, Result};
+use crate::kernel::Real;
+use crate::shuffle::mix;
+
+/// Rows that can be read in chunks: from memory, a file, or one worker's share of a cluster.
+///
+/// [`Dataset`] is a source of one chunk. Implement the first two methods to train on a database,
+/// a generator, or a file format of your own.
+///
+/// ```
+/// use talweg::prelude::*;
+///
+/// /// y = 2x + 1, made ten rows at a time.
+/// struct Line;
+///
+/// impl Source<f64> for Line {
+///     fn n_features(&self) -> usize {
+///         1
+///     }
+///     fn scan(&self, visit: &mut dyn FnMut(&Dataset) -> talweg::Result<()>) -> talweg::Result<()> {
+///         (0..100).try_for_each(|chunk| {
+///             let x: Vec<f64> = (0..10).map(|i| f64::from(10 * chunk + i)).collect();
+///             let y: Vec<f64> = x.iter().map(|x| 2.0 * x + 1.0).collect();
+///             visit(&Dataset::from_rows(&x, 1, &y)?)
+///         })
+///     }
+/// }
+///
+/// assert!((talweg::fit(&Line, SquaredLoss)?.weights()[0] - 2.0).abs() < 1e-9);
+/// # Ok::<(), talweg::Error>(())
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a source of `{T}` examples",
+    note = "pair features with targets first, as in `Dataset::new(&x, &y)?`",
+    note = "the data and the model must have the same precision, `f32` or `f64`"
+)]
+pub trait Source<T: Real = f64> {
+    /// The number of columns.
+    fn n_features(&self) -> usize;
+
+    /// Shows `visit` every local row once, and stops at the first error. Every scan shows the
+    /// same rows in the same order; a source that cannot do so returns [`Error::Exhausted`].
+    fn scan(&self, visit: &mut dyn FnMut(&Dataset<'_, T>) -> Result<()>) -> Result<()>;
+
+    /// Replaces `sums` by their totals over all workers, with the same bits on each.
+    fn all_reduce(&self, sums: &mut [f64]) -> Result<()> {
+        let _ = sums;
+        Ok(())
+    }
+
+    /// How many workers share the data.
+    fn n_workers(&self) -> usize {
+        1
+    }
+}
+
+impl<T: Real> Source<T> for Dataset<'_, T> {
+    fn n_features(&self) -> usize {
+        self.features.n_features()
+    }
+
+    fn scan(&self, visit: &mut dyn FnMut(&Dataset<'_, T>) -> Result<()>) -> Result<()> {
+        visit(self)
+    }
+}
+
+/// Scans chunks that suit a model of `n_features`, each with the number of its first row.
+pub(crate) fn scan_numbered<T: Real>(
+    source: &dyn Source<T>,
+    n_features: usize,
+    mut visit: impl FnMut(&Dataset<'_, T>, usize) -> Result<()>,
+) -> Result<()> {
+    let mut first_row = 0;
+    source.scan(&mut |chunk| {
+        chunk.features.check_width(n_features)?;
+        visit(chunk, first_row)?;
+        first_row += chunk.n_rows();
+        Ok(())
+    })
+}
+
+/// Copies every local row into memory.
+pub(crate) fn collect<T: Real>(source: &dyn Source<T>) -> Result<Dataset<'static, T>> {
+    let mut buffer = RowBuffer::new(source.n_features());
+    source.scan(&mut |chunk| {
+        buffer.extend(chunk.batch());
+        Ok(())
+    })?;
+    buffer.into_dataset().ok_or(Error::Empty)
+}
+
+/// Checks that every worker passes the same numbers, since each takes its decisions alone.
+pub(crate) fn check_agreement<T: Real>(source: &dyn Source<T>, lists: &[&[f64]]) -> Result<()> {
+    if source.n_workers() == 1 {
+        return Ok(());
+    }
+    let numbers = lists.iter().flat_map(|list| list.iter().copied().chain([list.len() as f64]));
+    let hash = numbers.fold(0, |hash, number| mix(hash ^ number.to_bits()));
+    // The variance of these small integers is exact, and zero only if all are the same.
+    let own = [hash & 0xfff, (hash >> 12) & 0xfff, (hash >> 24) & 0xfff].map(|part| part as f64);
+    let mut sums = [own, own.map(|part| part * part)];
+    source.all_reduce(sums.as_flattened_mut())?;
+    if (0..3).all(|i| source.n_workers() as f64 * sums[1][i] == sums[0][i] * sums[0][i]) {
+        return Ok(());
+    }
+    Err(Error::Cluster("the workers differ in their loss, settings or starting model".into()))
+}

@@ -1,0 +1,205 @@
+//! The one error type.
+
+use crate::stop::StopReason;
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Everything that can go wrong.
+///
+/// Rows and columns of data in memory count from 0. Lines and columns of files count from 1.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// There is nothing to learn from.
+    #[error("the data has no rows, or every row has weight zero")]
+    Empty,
+
+    /// Two sizes that must agree do not.
+    #[error("wrong number of {what}: expected {expected}, found {found}")]
+    Shape {
+        /// What was counted.
+        what: &'static str,
+        /// The count that would fit.
+        expected: usize,
+        /// The count that was given.
+        found: usize,
+    },
+
+    /// A feature is NaN or infinite.
+    #[error("row {row}, column {column} (counting from 0) is {value}; features must be finite")]
+    NonFinite {
+        /// The row.
+        row: usize,
+        /// The column.
+        column: usize,
+        /// The value found there.
+        value: f64,
+    },
+
+    /// A basis function gave NaN or infinity.
+    #[error("basis function {function} is not finite on row {row} (counting from 0)")]
+    Basis {
+        /// The row.
+        row: usize,
+        /// The position of the function in the basis.
+        function: usize,
+    },
+
+    /// A target is not finite, or the loss does not accept it.
+    #[error("the target of row {row} (counting from 0) is {value}; expected {expected}")]
+    Target {
+        /// The row.
+        row: usize,
+        /// The value found there.
+        value: f64,
+        /// The values that would do.
+        expected: &'static str,
+    },
+
+    /// A sample weight is negative or not finite.
+    #[error("the weight of row {row} (counting from 0) is {value}; expected a finite number ≥ 0")]
+    Weight {
+        /// The row.
+        row: usize,
+        /// The value found there.
+        value: f64,
+    },
+
+    /// A class of a softmax has no rows, so its intercept has no finite optimum.
+    #[error("no row has class {0}; number the classes from 0, without gaps")]
+    MissingClass(usize),
+
+    /// The arrays of a sparse matrix contradict each other.
+    #[error("sparse row {row} (counting from 0): {reason}")]
+    Sparse {
+        /// The row.
+        row: usize,
+        /// What is wrong with it.
+        reason: &'static str,
+    },
+
+    /// A setting is out of range.
+    #[error("{name} is {value}, but must be {expected}")]
+    Setting {
+        /// The setting.
+        name: &'static str,
+        /// Its value.
+        value: f64,
+        /// The values that would do.
+        expected: &'static str,
+    },
+
+    /// The loss blew up. The model is back at its last good weights.
+    #[error(
+        "training diverged by update {step}, at step size {rate:.3e}; \
+         lower the step size, standardise the features, or use the Auto optimizer"
+    )]
+    Diverged {
+        /// The updates made when the blow-up was found.
+        step: u64,
+        /// The step size at that point.
+        rate: f64,
+    },
+
+    /// The objective cannot be computed in `f64`.
+    #[error(
+        "the objective is not finite at the starting weights; \
+         rescale values beyond 1e150, and check that the loss is defined there"
+    )]
+    Overflow,
+
+    /// The one-line `fit` ended short of the optimum.
+    #[error("the fit did not converge: {0}")]
+    NotConverged(StopReason),
+
+    /// A text file is malformed, or past a limit.
+    #[error("line {line}{}: {reason}", column.map_or(String::new(), |c| format!(", column {c}")))]
+    Parse {
+        /// The line.
+        line: u64,
+        /// The column of a table, where one is to blame.
+        column: Option<usize>,
+        /// What is wrong there.
+        reason: String,
+    },
+
+    /// Reading or writing failed.
+    #[error("{name}: {cause}")]
+    Io {
+        /// The path, or "input" for a reader.
+        name: String,
+        /// The operating system's error.
+        cause: std::io::Error,
+    },
+
+    /// A file differs from what an earlier pass read.
+    #[error("{0} changed while it was being used; train on a copy that nothing writes to")]
+    Changed(String),
+
+    /// A source that can be read only once was asked for a second pass.
+    #[error(
+        "this input can be read only once; use one epoch of SGD or minibatch, or save it to a file"
+    )]
+    Exhausted,
+
+    /// A model or checkpoint cannot be saved, or a saved one cannot be used.
+    #[error("{name}: {reason}")]
+    Format {
+        /// The path.
+        name: String,
+        /// What is wrong with it.
+        reason: String,
+    },
+
+    /// The method needs all rows on one worker.
+    #[error("{0} cannot be distributed; use Auto or GradientDescent")]
+    NotDistributed(&'static str),
+
+    /// Another worker failed, vanished or disagrees.
+    #[error("cluster: {0}")]
+    Cluster(String),
+}
+
+impl Error {
+    pub(crate) fn io(name: impl std::fmt::Display, cause: std::io::Error) -> Self {
+        let name = name.to_string();
+        Self::Io { name, cause }
+    }
+}
+
+pub(crate) fn same_count(what: &'static str, expected: usize, found: usize) -> Result<()> {
+    if expected == found {
+        return Ok(());
+    }
+    Err(Error::Shape { what, expected, found })
+}
+
+/// Accepts a setting if it is finite and `valid`.
+pub(crate) fn setting(
+    name: &'static str,
+    value: f64,
+    valid: bool,
+    expected: &'static str,
+) -> Result<()> {
+    if valid && value.is_finite() {
+        return Ok(());
+    }
+    Err(Error::Setting { name, value, expected })
+}
+
+pub(crate) fn positive(name: &'static str, value: f64) -> Result<()> {
+    setting(name, value, value > 0.0, "finite and above 0")
+}
+
+pub(crate) fn non_negative(name: &'static str, value: f64) -> Result<()> {
+    setting(name, value, value >= 0.0, "finite and at least 0")
+}
+
+pub(crate) fn fraction(name: &'static str, value: f64) -> Result<()> {
+    setting(name, value, value > 0.0 && value < 1.0, "strictly between 0 and 1")
+}
+
+pub(crate) fn all_finite(name: &'static str, values: impl IntoIterator<Item = f64>) -> Result<()> {
+    values.into_iter().try_for_each(|value| setting(name, value, true, "finite"))
+}

@@ -1,0 +1,72 @@
+//! Getting at memory quickly. Nothing here changes a result.
+
+use nalgebra::{Dim, Matrix, RawStorage};
+
+use super::Real;
+
+const CACHE_LINE: usize = 64;
+
+/// Starts fetching the cache line of `values[at]`, which may be out of bounds.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T], at: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has the instruction, and it never faults, whatever the address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().wrapping_add(at).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (values, at);
+}
+
+/// Starts fetching all of `values`.
+#[inline(always)]
+pub fn prefetch_all<T>(values: &[T]) {
+    let mut at = 0;
+    while at < values.len() {
+        prefetch(values, at);
+        at += CACHE_LINE / size_of::<T>();
+    }
+    prefetch(values, values.len().saturating_sub(1));
+}
+
+/// A buffer of zeros, on huge pages where Linux offers them: filling a large buffer is otherwise
+/// mostly page faults.
+pub fn zeroed<T: Real>(len: usize) -> Vec<T> {
+    let buffer = vec![T::zero(); len];
+    #[cfg(target_os = "linux")]
+    {
+        use std::ffi::{c_int, c_void};
+        unsafe extern "C" {
+            fn madvise(address: *mut c_void, bytes: usize, advice: c_int) -> c_int;
+        }
+        const MADV_HUGEPAGE: c_int = 14;
+        const HUGE_PAGE: usize = 2 << 20;
+        let start = buffer.as_ptr().cast::<u8>();
+        let skip = start.align_offset(HUGE_PAGE);
+        let bytes = size_of_val(&buffer[..]).saturating_sub(skip) / HUGE_PAGE * HUGE_PAGE;
+        if bytes > 0 {
+            // SAFETY: the range lies inside the buffer, and the advice leaves its contents alone.
+            unsafe { madvise(start.add(skip).cast_mut().cast(), bytes, MADV_HUGEPAGE) };
+        }
+    }
+    buffer
+}
+
+/// The memory of a matrix whose elements fill it without gaps, by rows or by columns.
+///
+/// nalgebra's own `as_slice` is limited to types that are known to be column-major.
+pub fn memory_of<T, R: Dim, C: Dim, S: RawStorage<T, R, C>>(
+    matrix: &Matrix<T, R, C, S>,
+) -> Option<&[T]> {
+    let ((rows, columns), (row_stride, column_stride)) = (matrix.shape(), matrix.strides());
+    if matrix.is_empty() {
+        return Some(&[]);
+    }
+    let by_rows = (columns == 1 || column_stride == 1) && (rows == 1 || row_stride == columns);
+    let by_columns = (rows == 1 || row_stride == 1) && (columns == 1 || column_stride == rows);
+    // SAFETY: with these strides, each of the `len` places from the first is an element of the
+    // matrix, which stays borrowed.
+    (by_rows || by_columns)
+        .then(|| unsafe { std::slice::from_raw_parts(matrix.as_ptr(), matrix.len()) })
+}

@@ -1,0 +1,46 @@
+//! The two precisions.
+
+use std::fmt::Display;
+use std::iter::Sum;
+
+use num_traits::{Float, NumAssign};
+
+use super::lanes::Lanes;
+
+/// `f32` or `f64`: the type of features and parameters.
+///
+/// Predictions, targets, losses, step sizes and long sums are `f64` in either case.
+/// The trait is sealed.
+///
+/// ```
+/// fn halve<T: talweg::Real>(x: T) -> T {
+///     T::narrow(x.widen() / 2.0)
+/// }
+/// assert_eq!(halve(3.0_f32), 1.5);
+/// ```
+pub trait Real:
+    Float + NumAssign + Sum + Into<f64> + nalgebra::Scalar + Display + Send + Sync + Lanes
+{
+    /// The same number as an `f64`.
+    #[inline(always)]
+    fn widen(self) -> f64 {
+        self.into()
+    }
+
+    /// The nearest number of this type.
+    fn narrow(value: f64) -> Self;
+}
+
+impl Real for f32 {
+    #[inline(always)]
+    fn narrow(value: f64) -> Self {
+        value as f32
+    }
+}
+
+impl Real for f64 {
+    #[inline(always)]
+    fn narrow(value: f64) -> Self {
+        value
+    }
+}

@@ -1,0 +1,97 @@
+//! Every kernel against a scalar loop, at every length, on every instruction set this machine has.
+
+use pulp::Simd;
+use rand::RngExt;
+
+use super::block::{AddRows, DotRows};
+use super::descend::Descend;
+use super::gram::AddGram;
+use super::vector::Dot;
+use super::{PADDING, Real, Rows, first_non_finite};
+use crate::shuffle::generator;
+
+fn numbers<T: Real>(len: usize, seed: u64) -> Vec<T> {
+    let mut rng = generator(seed, len as u64);
+    (0..len).map(|_| T::narrow(rng.random_range(-1.0..1.0))).collect()
+}
+
+fn naive_dot<A: Real, B: Real>(a: &[A], b: &[B]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a.widen() * b.widen()).sum()
+}
+
+fn assert_close<T: Real>(found: &[T], expected: &[f64]) {
+    assert_eq!(found.len(), expected.len());
+    for (found, expected) in found.iter().zip(expected) {
+        let error = (found.widen() - expected).abs();
+        assert!(error <= 200.0 * T::epsilon().widen(), "{found} against {expected}");
+    }
+}
+
+fn check_rows<T: Real>(simd: impl Simd, width: usize, rows: Rows) {
+    let values = &numbers::<T>(11 * width, 1)[..];
+    let row = |i| &values[rows.get(i) * width..][..width];
+    let (weights, factors) = (&numbers::<T>(width, 2)[..], &numbers::<f64>(rows.len(), 3)[..]);
+
+    let dots: Vec<f64> = (0..rows.len()).map(|i| naive_dot(row(i), weights)).collect();
+    let mut out = vec![0.0; rows.len()];
+    simd.vectorize(DotRows { values, rows, weights, bias: 0.0, out: &mut out, stride: 1 });
+    assert_close(&out, &dots);
+    assert_close(&[simd.vectorize(Dot(row(0), weights))], &dots[..1]);
+
+    let mut sum = numbers::<f64>(width, 4);
+    let column = |j: usize| (0..rows.len()).map(|i| factors[i] * row(i)[j].widen()).sum::<f64>();
+    let expected: Vec<f64> = (0..width).map(|j| sum[j] + column(j)).collect();
+    simd.vectorize(AddRows { values, rows, factors, stride: 1, sum: &mut sum });
+    assert_close(&sum, &expected);
+
+    let learn = |i: usize, dot: f64| 0.02 * (factors[i] - dot);
+    let mut expected: Vec<f64> = weights.iter().map(|w| w.widen()).collect();
+    for i in 0..rows.len() {
+        let factor = learn(i, naive_dot(row(i), &expected));
+        expected.iter_mut().zip(row(i)).for_each(|(w, x)| *w += factor * x.widen());
+    }
+    let mut weights = weights.to_vec();
+    simd.vectorize(Descend { values, rows, weights: &mut weights, learn });
+    assert_close(&weights, &expected);
+}
+
+fn check_all(simd: impl Simd) {
+    for width in 0..=70 {
+        for rows in [Rows::first(11).slice(1..11), Rows::listed(&[9, 2, 2, 10, 0, 5, 7])] {
+            check_rows::<f32>(simd, width, rows);
+            check_rows::<f64>(simd, width, rows);
+        }
+    }
+    for width in [PADDING, 3 * PADDING] {
+        let (z, mut gram) = (numbers::<f64>(7 * width, 5), vec![1.0; width * width]);
+        simd.vectorize(AddGram { z: &z, width, gram: &mut gram });
+        for (i, j) in (0..width).flat_map(|i| (i..width).map(move |j| (i, j))) {
+            let expected = 1.0 + z.chunks(width).map(|row| row[i] * row[j]).sum::<f64>();
+            assert_close(&[gram[i * width + j]], &[expected]);
+        }
+    }
+}
+
+#[test]
+fn simd_equals_scalar_at_every_length() {
+    check_all(pulp::Scalar::new());
+    #[cfg(target_arch = "x86_64")]
+    {
+        pulp::x86::V3::try_new().into_iter().for_each(check_all);
+        pulp::x86::V4::try_new().into_iter().for_each(check_all);
+    }
+    #[cfg(target_arch = "aarch64")]
+    pulp::aarch64::Neon::try_new().into_iter().for_each(check_all);
+}
+
+#[test]
+fn a_non_finite_number_is_found_at_every_position() {
+    assert_eq!(first_non_finite(&[f32::MAX; 100]), None);
+    for position in 0..100 {
+        for bad in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
+            let mut values = numbers::<f32>(100, 6);
+            values[position] = bad;
+            assert_eq!(first_non_finite(&values), Some(position));
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Kernels on one or two vectors.
+
+use pulp::{Simd, WithSimd};
+
+use super::lanes::{load_wide, load_wide_part};
+use super::{Real, dispatch, vectorized};
+
+/// `a · b` over the shorter of the two, in `f64`.
+pub fn dot<A: Real, B: Real>(a: &[A], b: &[B]) -> f64 {
+    dispatch(Dot(a, b))
+}
+
+pub struct Dot<'a, A, B>(pub &'a [A], pub &'a [B]);
+
+impl<A: Real, B: Real> WithSimd for Dot<'_, A, B> {
+    type Output = f64;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> f64 {
+        let Self(a, b) = self;
+        let (len, lanes) = (a.len().min(b.len()), S::F64_LANES);
+        let mut sums = [simd.splat_f64s(0.0); 4];
+        let mut at = 0;
+        while at + 4 * lanes <= len {
+            for sum in &mut sums {
+                // SAFETY: the loop's condition leaves four vectors in both slices.
+                let (a, b) = unsafe { (load_wide::<S, A>(a, at), load_wide::<S, B>(b, at)) };
+                *sum = simd.mul_add_e_f64s(a, b, *sum);
+                at += lanes;
+            }
+        }
+        let mut sum =
+            simd.add_f64s(simd.add_f64s(sums[0], sums[1]), simd.add_f64s(sums[2], sums[3]));
+        while at < len {
+            let end = len.min(at + lanes);
+            let (a, b) = (load_wide_part(simd, &a[at..end]), load_wide_part(simd, &b[at..end]));
+            sum = simd.mul_add_e_f64s(a, b, sum);
+            at = end;
+        }
+        simd.reduce_sum_f64s(sum)
+    }
+}
+
+/// `y += factor · x` over the shorter of the two.
+#[inline(always)]
+pub fn add_scaled<X: Real, Y: Real>(y: &mut [Y], factor: f64, x: &[X]) {
+    vectorized(
+        #[inline(always)]
+        || {
+            for (y, x) in y.iter_mut().zip(x) {
+                *y = Y::narrow(y.widen() + factor * x.widen());
+            }
+        },
+    );
+}
+
+/// The sum of `term` over `values`. It keeps many partial sums, so that the loop vectorises.
+#[inline(always)]
+pub fn sum<T: Real>(values: &[T], term: impl Fn(T) -> T) -> T {
+    const WAYS: usize = 32;
+    if values.len() < WAYS {
+        return values.iter().map(|&value| term(value)).sum();
+    }
+    vectorized(
+        #[inline(always)]
+        || {
+            let (groups, rest) = values.as_chunks::<WAYS>();
+            let mut sums = [T::zero(); WAYS];
+            for group in groups {
+                for (sum, &value) in sums.iter_mut().zip(group) {
+                    *sum += term(value);
+                }
+            }
+            sums.into_iter().sum::<T>() + rest.iter().map(|&value| term(value)).sum()
+        },
+    )
+}
+
+/// The position of the first NaN or infinity.
+pub fn first_non_finite<T: Real>(values: &[T]) -> Option<usize> {
+    // Zero times a number is zero unless the number is not finite, and this test has no branch.
+    if sum(values, |value| value * T::zero()) == T::zero() {
+        return None;
+    }
+    values.iter().position(|value| !value.is_finite())
+}

@@ -1,0 +1,78 @@
+//! Losses for two classes.
+
+use super::Loss;
+
+/// +1 for the label 1, and −1 for the labels 0 and −1.
+#[inline]
+fn sign(label: f64) -> f64 {
+    if label > 0.0 { 1.0 } else { -1.0 }
+}
+
+/// `1 / (1 + e⁻ᶻ)`, to full relative accuracy on both sides.
+#[inline]
+pub(crate) fn sigmoid(z: f64) -> f64 {
+    let small = (-z.abs()).exp();
+    (if z >= 0.0 { 1.0 } else { small }) / (1.0 + small)
+}
+
+/// `ln(1 + exp(−yp))` with `y = ±1`: logistic regression. Labels are 0/1 or −1/+1.
+///
+/// The model predicts the log-odds `p` of the label 1.
+///
+/// ```
+/// use talweg::{LogisticLoss, Loss};
+/// assert_eq!(LogisticLoss.value_and_derivative(-1000.0, 1.0), (1000.0, -1.0));
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LogisticLoss;
+
+impl Loss for LogisticLoss {
+    #[inline]
+    fn value(&self, prediction: f64, target: f64) -> f64 {
+        (-sign(target) * prediction).max(0.0) + (-prediction.abs()).exp().ln_1p()
+    }
+
+    #[inline]
+    fn derivative(&self, prediction: f64, target: f64) -> f64 {
+        -sign(target) * sigmoid(-sign(target) * prediction)
+    }
+
+    fn curvature(&self, prediction: f64, _: f64) -> f64 {
+        let smaller = sigmoid(-prediction.abs());
+        smaller * (1.0 - smaller)
+    }
+
+    fn is_binary(&self) -> bool {
+        true
+    }
+}
+
+/// `max(0, 1 − yp)` with `y = ±1`: with an L2 penalty, the linear support vector machine.
+/// Labels are 0/1 or −1/+1.
+///
+/// ```
+/// use talweg::{HingeLoss, Loss};
+/// assert_eq!(HingeLoss.value(0.25, 1.0), 0.75);
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct HingeLoss;
+
+impl Loss for HingeLoss {
+    #[inline]
+    fn value(&self, prediction: f64, target: f64) -> f64 {
+        (1.0 - sign(target) * prediction).max(0.0)
+    }
+
+    #[inline]
+    fn derivative(&self, prediction: f64, target: f64) -> f64 {
+        if sign(target) * prediction <= 1.0 { -sign(target) } else { 0.0 }
+    }
+
+    fn curvature(&self, _: f64, _: f64) -> f64 {
+        0.0
+    }
+
+    fn is_binary(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,143 @@
+//! Losses: how wrong one prediction is.
+
+mod classification;
+mod regression;
+mod softmax;
+
+pub(crate) use classification::sigmoid;
+pub use classification::{HingeLoss, LogisticLoss};
+pub use regression::{HuberLoss, PoissonLoss, QuantileLoss, SquaredLoss};
+pub use softmax::Softmax;
+pub(crate) use softmax::{cross_entropy, into_probabilities};
+
+use crate::error::Result;
+use crate::kernel;
+
+/// The cost `ℓ(p, y)` of predicting `p` when the target is `y`.
+///
+/// Implement [`value`](Self::value) and [`derivative`](Self::derivative), and the loss works with
+/// every optimizer, through the same code as a built-in one. [`check::loss`](crate::check::loss)
+/// tests that the two agree. [`Auto`](crate::Auto) also needs the loss to be convex in `p` and
+/// never negative; it finds kinks by itself.
+///
+/// ```
+/// use talweg::prelude::*;
+///
+/// /// √(1 + r²) − 1: like the squared loss near zero, like the absolute loss far away.
+/// struct PseudoHuber;
+///
+/// impl Loss for PseudoHuber {
+///     fn value(&self, prediction: f64, target: f64) -> f64 {
+///         (prediction - target).hypot(1.0) - 1.0
+///     }
+///     fn derivative(&self, prediction: f64, target: f64) -> f64 {
+///         (prediction - target) / (prediction - target).hypot(1.0)
+///     }
+/// }
+///
+/// let data = Dataset::from_rows(&[0.0_f64, 1.0, 2.0, 3.0], 1, &[1.1, 2.9, 4.9, 7.1])?;
+/// let model = talweg::fit(&data, PseudoHuber)?;
+/// assert!((model.weights()[0] - 2.0).abs() < 1e-3);
+/// # Ok::<(), talweg::Error>(())
+/// ```
+pub trait Loss: Sync {
+    /// `ℓ(p, y)`.
+    fn value(&self, prediction: f64, target: f64) -> f64;
+
+    /// `∂ℓ/∂p`. At a kink, anything between the slopes on its two sides.
+    fn derivative(&self, prediction: f64, target: f64) -> f64;
+
+    /// Both at once. Override it if they share costly work.
+    #[inline]
+    fn value_and_derivative(&self, prediction: f64, target: f64) -> (f64, f64) {
+        (self.value(prediction, target), self.derivative(prediction, target))
+    }
+
+    /// `∂²ℓ/∂p²`, by default from differences of the derivative.
+    fn curvature(&self, prediction: f64, target: f64) -> f64 {
+        // The loss has no known scale, so widen the interval until the difference beats rounding.
+        let widest = 1e-4 * (prediction.abs() + target.abs());
+        let mut reach = (1e-11 * prediction.abs()).max(1e-12 * widest).max(1e-100);
+        loop {
+            let (low, high) = (prediction - reach, prediction + reach);
+            let (left, right) = (self.derivative(low, target), self.derivative(high, target));
+            let resolved = (right - left).abs() > 1e-9 * left.abs().max(right.abs());
+            let within = reach < if widest > 0.0 { widest } else { 1e-4 };
+            if resolved || !within || !reach.is_finite() {
+                return (right - left) / (high - low);
+            }
+            reach *= 100.0;
+        }
+    }
+
+    /// Whether the loss is defined for this target. By default it is for any.
+    #[inline]
+    fn accepts(&self, _target: f64) -> bool {
+        true
+    }
+
+    /// Whether targets are two classes, which must then be labelled 0/1 or −1/+1.
+    fn is_binary(&self) -> bool {
+        false
+    }
+
+    /// Checks the loss's own settings, before any training.
+    fn validate(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Replaces predictions by derivatives, and fills in the values. Like the next method, it is
+    /// here so that a loop behind `dyn Loss` is compiled for each loss, a downstream one too.
+    #[doc(hidden)]
+    fn evaluate_block(&self, predictions: &mut [f64], targets: &[f64], values: &mut [f64]) {
+        kernel::vectorized(
+            #[inline(always)]
+            || {
+                for ((prediction, &target), value) in
+                    predictions.iter_mut().zip(targets).zip(values)
+                {
+                    (*value, *prediction) = self.value_and_derivative(*prediction, target);
+                }
+            },
+        );
+    }
+
+    /// The total loss of predicting zero, or `None` if some target is not accepted.
+    #[doc(hidden)]
+    fn total_at_zero(&self, targets: &[f64]) -> Option<f64> {
+        let term = |target| if self.accepts(target) { self.value(0.0, target) } else { f64::NAN };
+        let total = kernel::sum(targets, term);
+        (!total.is_nan() || targets.iter().all(|&target| self.accepts(target))).then_some(total)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<L: Loss + ?Sized> Loss for &L {
+    fn value(&self, prediction: f64, target: f64) -> f64 {
+        (**self).value(prediction, target)
+    }
+
+    fn derivative(&self, prediction: f64, target: f64) -> f64 {
+        (**self).derivative(prediction, target)
+    }
+
+    fn value_and_derivative(&self, prediction: f64, target: f64) -> (f64, f64) {
+        (**self).value_and_derivative(prediction, target)
+    }
+
+    fn curvature(&self, prediction: f64, target: f64) -> f64 {
+        (**self).curvature(prediction, target)
+    }
+
+    fn accepts(&self, target: f64) -> bool {
+        (**self).accepts(target)
+    }
+
+    fn is_binary(&self) -> bool {
+        (**self).is_binary()
+    }
+
+    fn validate(&self) -> Result<()> {
+        (**self).validate()
+    }
+}

@@ -1,0 +1,56 @@
+//! The loss for more than two classes.
+
+/// `ln Σₖ exp(pₖ) − p_y`: cross-entropy over one score per class. Targets are 0, 1, 2 and so on.
+///
+/// It takes several predictions per row, so it is an [`Objective`](crate::Objective) but not a
+/// [`Loss`](crate::Loss), and its model needs [one output per class](crate::LinearModel::with_outputs).
+///
+/// ```
+/// use talweg::prelude::*;
+///
+/// let x = [0.0, 1.0, 4.0, 5.0, 8.0, 9.0];
+/// let data = Dataset::from_rows(&x, 1, &[0.0, 0.0, 1.0, 1.0, 2.0, 2.0])?;
+/// let model = talweg::fit(&data, Softmax::new(3).with_l2(0.01))?;
+/// assert_eq!(model.predict_labels(&data)?, [0, 0, 1, 1, 2, 2]);
+/// # Ok::<(), talweg::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Softmax {
+    n_classes: usize,
+}
+
+impl Softmax {
+    /// `n_classes` is at least 2.
+    pub fn new(n_classes: usize) -> Self {
+        Self { n_classes }
+    }
+
+    /// The number of classes.
+    pub fn n_classes(&self) -> usize {
+        self.n_classes
+    }
+}
+
+/// Turns scores into probabilities. Returns the top score and the log of the sum of exponentials
+/// above it, apart so that a tiny loss survives.
+pub(crate) fn into_probabilities(scores: &mut [f64]) -> (f64, f64) {
+    let best = (0..scores.len()).fold(0, |best, k| if scores[k] > scores[best] { k } else { best });
+    let top = scores[best];
+    let mut others = 0.0;
+    for (k, score) in scores.iter_mut().enumerate() {
+        *score = (*score - top).exp();
+        others += if k == best { 0.0 } else { *score };
+    }
+    scores.iter_mut().for_each(|score| *score /= 1.0 + others);
+    (top, others.ln_1p())
+}
+
+/// Replaces scores by the derivatives of the loss, and returns the loss.
+pub(crate) fn cross_entropy(scores: &mut [f64], class: usize) -> f64 {
+    let own = scores[class];
+    let (top, excess) = into_probabilities(scores);
+    // Minus the others' sum is the class's probability minus 1, without the cancellation.
+    scores[class] = 0.0;
+    scores[class] = -scores.iter().sum::<f64>();
+    top - own + excess
+}

@@ -1,0 +1,205 @@
+//! The linear model.
+
+use nalgebra::{DMatrixView, DVectorView};
+
+use super::layout::{Layout, Linear};
+use super::pass::Scorer;
+use super::traits::Model;
+use crate::basis::{Basis, Expander, Identity};
+use crate::data::Row;
+use crate::error::{self, Result, same_count};
+use crate::kernel::{Real, Rows};
+
+const MAX_PARAMS: usize = 1 << 28;
+
+/// Predicts `w·φ(x) + b`, where the [basis](crate::basis) `φ` is the identity by default.
+///
+/// It starts at zero, and training continues from whatever weights it has. The intercept `b` is
+/// never penalised. Predictions come from the [`Model`] trait.
+///
+/// ```
+/// use talweg::nalgebra::dmatrix;
+/// use talweg::prelude::*;
+///
+/// let model = LinearModel::from_coefficients(&[2.0, -1.0], 0.5)?;
+/// assert_eq!(model.predict(&dmatrix![1.0, 1.0; 3.0, 0.0])?.as_slice(), [1.5, 6.5]);
+/// assert_eq!((model.weights()[0], model.intercept()), (2.0, 0.5));
+/// # Ok::<(), talweg::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(try_from = "Unchecked<T, B>"))]
+#[cfg_attr(
+    feature = "serde",
+    serde(bound(
+        deserialize = "T: Real + serde::Deserialize<'de>, B: Basis + serde::Deserialize<'de>"
+    ))
+)]
+pub struct LinearModel<T = f64, B = Identity> {
+    basis: B,
+    outputs: usize,
+    intercept: bool,
+    params: Vec<T>,
+}
+
+impl<T: Real> LinearModel<T> {
+    /// A model of `n_features` features, with one output and an intercept, all zero.
+    pub fn new(n_features: usize) -> Self {
+        Self::with_basis(Identity::new(n_features))
+    }
+
+    /// The model `weights·x + intercept`. For other shapes, see [`with_params`](Self::with_params).
+    ///
+    /// # Errors
+    /// If a number is not finite.
+    pub fn from_coefficients(weights: &[T], intercept: T) -> Result<Self> {
+        Self::new(weights.len()).with_params(&[weights, &[intercept]].concat())
+    }
+}
+
+impl<T: Real, B: Basis> LinearModel<T, B> {
+    /// A model on `basis`, with one output and an intercept, all zero.
+    pub fn with_basis(basis: B) -> Self {
+        Self { basis, outputs: 1, intercept: true, params: Vec::new() }.with_outputs(1)
+    }
+
+    /// An untrained model with `n_outputs` outputs: one per class, for [`Softmax`](crate::Softmax).
+    #[must_use]
+    pub fn with_outputs(mut self, n_outputs: usize) -> Self {
+        self.outputs = n_outputs;
+        // A size past the limit gets no memory here, and an error from `validate`.
+        let n_params = Some(self.layout().n_params()).filter(|&n| n <= MAX_PARAMS);
+        Self { params: vec![T::zero(); n_params.unwrap_or(0)], ..self }
+    }
+
+    /// The same weights, with the intercept held at zero.
+    #[must_use]
+    pub fn without_intercept(mut self) -> Self {
+        self.params.truncate(self.layout().n_weights());
+        Self { intercept: false, ..self }
+    }
+
+    /// Sets all parameters: the weights of each output in turn, and then any intercepts.
+    ///
+    /// # Errors
+    /// If the count is wrong, or a number is not finite.
+    pub fn with_params(self, params: &[T]) -> Result<Self> {
+        Self { params: params.to_vec(), ..self }.checked()
+    }
+
+    /// The weights `w`. With several outputs, those of each output in turn.
+    pub fn weights(&self) -> DVectorView<'_, T> {
+        let weights = self.params.get(..self.layout().n_weights()).unwrap_or_default();
+        DVectorView::from_slice(weights, weights.len())
+    }
+
+    /// The weights, with one column per output.
+    pub fn weight_matrix(&self) -> DMatrixView<'_, T> {
+        let width = self.weights().len() / self.outputs.max(1);
+        DMatrixView::from_slice(&self.params, width, self.outputs)
+    }
+
+    /// The intercept `b`, of the first output if there are several. Zero if there is none.
+    pub fn intercept(&self) -> T {
+        self.intercepts().next().unwrap_or_default()
+    }
+
+    /// The intercept of each output.
+    pub fn intercepts(&self) -> impl ExactSizeIterator<Item = T> {
+        let at = |output| self.layout().intercept_of(output);
+        (0..self.outputs)
+            .map(move |k| *at(k).and_then(|at| self.params.get(at)).unwrap_or(&T::zero()))
+    }
+
+    /// The basis `φ`.
+    pub fn basis(&self) -> &B {
+        &self.basis
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        Layout { width: self.basis.n_functions(), outputs: self.outputs, intercept: self.intercept }
+    }
+
+    fn checked(self) -> Result<Self> {
+        self.validate()?;
+        error::all_finite("a parameter", self.params.iter().map(|value| value.widen()))?;
+        Ok(self)
+    }
+
+    /// Lends out `φ(x)`. Training does not come here: it expands whole blocks into reused memory.
+    fn with_expanded<R>(&self, x: Row<T>, work: impl FnOnce(Row<T>) -> R) -> R {
+        if self.basis.is_identity() {
+            return work(x);
+        }
+        work(Row::dense(Expander::default().row(&self.basis, x)))
+    }
+}
+
+impl<T: Real, B: Basis> Model for LinearModel<T, B> {
+    type Scalar = T;
+
+    fn n_features(&self) -> usize {
+        self.basis.n_features()
+    }
+
+    fn params(&self) -> &[T] {
+        &self.params
+    }
+
+    fn params_mut(&mut self) -> &mut [T] {
+        &mut self.params
+    }
+
+    fn forward(&self, x: Row<T>, outputs: &mut [f64]) {
+        let linear = Linear { layout: self.layout(), params: &self.params };
+        self.with_expanded(x, |phi| {
+            linear.forward(phi.matrix(&mut [0; 2]), Rows::first(1), outputs)
+        });
+    }
+
+    fn backward(&self, x: Row<T>, derivatives: &[f64], gradient: &mut [f64]) {
+        let linear = Linear { layout: self.layout(), params: &self.params };
+        self.with_expanded(x, |phi| {
+            linear.backward(phi.matrix(&mut [0; 2]), Rows::first(1), derivatives, gradient);
+        });
+    }
+
+    fn n_outputs(&self) -> usize {
+        self.outputs
+    }
+
+    fn n_penalized(&self) -> usize {
+        self.layout().n_weights()
+    }
+
+    fn validate(&self) -> Result<()> {
+        let n_params = self.layout().n_params();
+        self.basis.validate()?;
+        error::positive("the number of outputs", self.outputs as f64)?;
+        let within = n_params <= MAX_PARAMS;
+        error::setting("the number of parameters", n_params as f64, within, "at most 2²⁸")?;
+        same_count("parameters", n_params, self.params.len())
+    }
+
+    fn as_linear(&self) -> Option<(Layout, &dyn Basis)> {
+        Some((self.layout(), &self.basis))
+    }
+}
+
+#[cfg(feature = "serde")]
+#[derive(serde::Deserialize)]
+struct Unchecked<T, B> {
+    basis: B,
+    outputs: usize,
+    intercept: bool,
+    params: Vec<T>,
+}
+
+#[cfg(feature = "serde")]
+impl<T: Real, B: Basis> TryFrom<Unchecked<T, B>> for LinearModel<T, B> {
+    type Error = crate::error::Error;
+
+    fn try_from(Unchecked { basis, outputs, intercept, params }: Unchecked<T, B>) -> Result<Self> {
+        Self { basis, outputs, intercept, params }.checked()
+    }
+}

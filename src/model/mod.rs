@@ -1,0 +1,12 @@
+//! Models: from features and parameters to predictions, and back to gradients.
+
+mod layout;
+mod linear;
+mod pass;
+mod traits;
+
+pub(crate) use layout::{Layout, Linear};
+pub use linear::LinearModel;
+pub(crate) use pass::{BlockLoss, Scorer, Scratch, Sums, accumulate, full_pass};
+pub use traits::Model;
+pub(crate) use traits::{check_setup, check_start, with_scorer};

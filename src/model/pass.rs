@@ -1,0 +1,166 @@
+//! The loss and its gradient, summed over rows. Every batch method goes through here.
+
+use crate::data::{Batch, Source, scan_numbered};
+use crate::error::{Error, Result};
+use crate::kernel::{self, Matrix, Real, Rows};
+use crate::objective::Criterion;
+use crate::parallel;
+
+/// A model at fixed parameters, working on blocks of rows. Outputs go row by row.
+pub(crate) trait Scorer<T>: Sync {
+    fn n_outputs(&self) -> usize;
+    fn forward(&self, matrix: Matrix<T>, rows: Rows, outputs: &mut [f64]);
+    fn backward(&self, matrix: Matrix<T>, rows: Rows, derivatives: &[f64], gradient: &mut [f64]);
+}
+
+/// A loss working on blocks of rows.
+pub(crate) trait BlockLoss: Sync {
+    /// How many values it has for each row, at most [`Sums::VALUES`]. The first is the loss.
+    fn n_values(&self) -> usize {
+        1
+    }
+
+    /// Replaces outputs by derivatives, and fills `values` with one run per kind of value.
+    fn evaluate(&self, outputs: &mut [f64], targets: &[f64], values: &mut [f64]);
+}
+
+impl BlockLoss for Criterion<'_> {
+    fn evaluate(&self, outputs: &mut [f64], targets: &[f64], values: &mut [f64]) {
+        self.evaluate_block(outputs, targets, values);
+    }
+}
+
+/// Weighted sums of a gradient, of the loss's values and of the weights, in one run for
+/// `all_reduce`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Sums(pub Vec<f64>);
+
+impl Sums {
+    pub const VALUES: usize = 3;
+
+    /// With no parameters, the gradient is not computed.
+    pub fn new(n_params: usize) -> Self {
+        Self(kernel::zeroed(n_params + Self::VALUES + 1))
+    }
+
+    pub fn n_params(&self) -> usize {
+        self.0.len().saturating_sub(Self::VALUES + 1)
+    }
+
+    pub fn weight(&self) -> f64 {
+        self.0[self.0.len() - 1]
+    }
+
+    pub fn value(&self, kind: usize) -> f64 {
+        self.0[self.n_params() + kind]
+    }
+
+    /// The gradient, and the values followed by the weight.
+    pub fn split(&mut self) -> (&mut [f64], &mut [f64]) {
+        let n_params = self.n_params();
+        self.0.split_at_mut(n_params)
+    }
+
+    /// Adds the other workers' sums, and divides by the weight.
+    pub fn into_means<T: Real>(mut self, data: &dyn Source<T>) -> Result<Self> {
+        data.all_reduce(&mut self.0)?;
+        let weight = self.weight();
+        if weight == 0.0 {
+            return Err(Error::Empty);
+        }
+        self.0.iter_mut().for_each(|sum| *sum /= weight);
+        Ok(self)
+    }
+
+    pub fn into_gradient(mut self) -> Vec<f64> {
+        self.0.truncate(self.n_params());
+        self.0
+    }
+}
+
+/// Memory that blocks reuse.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Scratch(Vec<f64>);
+
+/// Adds the rows of `batch` to `sums`, on all cores if there are enough of them.
+pub(crate) fn accumulate<T: Real>(
+    scorer: &dyn Scorer<T>,
+    loss: &dyn BlockLoss,
+    batch: Batch<T>,
+    sums: &mut Sums,
+    scratch: &mut Scratch,
+) {
+    const LOSS_WORK: usize = 8;
+    let work = batch.len() * (batch.matrix.row_size() + LOSS_WORK) * scorer.n_outputs();
+    let (n_params, parts) = (sums.n_params(), parallel::parts(work, sums.n_params()));
+    if parts == 1 || batch.len() == 1 {
+        return accumulate_here(scorer, loss, batch, sums, scratch);
+    }
+    let total = parallel::sum(batch.len(), parts, |range| {
+        let mut sums = Sums::new(n_params);
+        accumulate_here(scorer, loss, batch.slice(range), &mut sums, &mut Scratch::default());
+        sums.0
+    });
+    kernel::add_scaled(&mut sums.0, 1.0, &total);
+}
+
+fn accumulate_here<T: Real>(
+    scorer: &dyn Scorer<T>,
+    loss: &dyn BlockLoss,
+    batch: Batch<T>,
+    sums: &mut Sums,
+    scratch: &mut Scratch,
+) {
+    // A block is still in the first-level cache when the backward half reads it again.
+    const BLOCK_BYTES: usize = 16 << 10;
+    let row_bytes = (batch.matrix.row_size() * size_of::<T>()).max(1);
+    let block_rows = (BLOCK_BYTES / row_bytes).clamp(4, 256).next_multiple_of(4);
+    let (n_outputs, n_values) = (scorer.n_outputs(), loss.n_values());
+    let needed = block_rows.min(batch.len()) * (n_outputs + n_values + 2);
+    scratch.0.resize(needed.max(scratch.0.len()), 0.0);
+    let (gradient, totals) = sums.split();
+
+    for block in batch.blocks(block_rows) {
+        let (outputs, rest) = scratch.0.split_at_mut(block.len() * n_outputs);
+        let (values, rest) = rest.split_at_mut(block.len() * n_values);
+        let (spare_targets, spare_weights) = rest.split_at_mut(block.len());
+        let targets = block.gather(block.targets, spare_targets);
+        scorer.forward(block.matrix, block.rows, outputs);
+        loss.evaluate(outputs, targets, values);
+
+        let weights = block.weights.map(|weights| block.gather(weights, spare_weights));
+        if let Some(weights) = weights {
+            weigh(outputs, n_outputs, weights);
+            values.chunks_mut(block.len()).for_each(|values| weigh(values, 1, weights));
+        }
+        for (total, values) in totals.iter_mut().zip(values.chunks(block.len())) {
+            *total += kernel::sum(values, |value| value);
+        }
+        totals[Sums::VALUES] += weights.map_or(block.len() as f64, |weights| weights.iter().sum());
+        if !gradient.is_empty() {
+            scorer.backward(block.matrix, block.rows, outputs, gradient);
+        }
+    }
+}
+
+/// A row without weight is absent, even where its loss is infinite.
+fn weigh(values: &mut [f64], per_row: usize, weights: &[f64]) {
+    for (row, &weight) in values.chunks_mut(per_row).zip(weights) {
+        row.iter_mut().for_each(|value| *value = if weight > 0.0 { weight * *value } else { 0.0 });
+    }
+}
+
+/// Weighted means over every worker's rows.
+pub(crate) fn full_pass<T: Real>(
+    scorer: &dyn Scorer<T>,
+    loss: &dyn BlockLoss,
+    data: &dyn Source<T>,
+    n_params: usize,
+) -> Result<Sums> {
+    let (mut sums, mut scratch) = (Sums::new(n_params), Scratch::default());
+    scan_numbered(data, data.n_features(), |chunk, _| {
+        accumulate(scorer, loss, chunk.batch(), &mut sums, &mut scratch);
+        Ok(())
+    })?;
+    sums.into_means(data)
+}

@@ -1,0 +1,263 @@
+//! The `Model` trait, and what it provides.
+
+use nalgebra::{DMatrix, DVector};
+
+use super::layout::{Layout, Linear};
+use super::pass::{Scorer, Scratch, Sums, accumulate};
+use crate::basis::{Basis, Expander};
+use crate::data::{IntoFeatures, Row, Source, scan_numbered};
+use crate::error::{self, Result, same_count};
+use crate::kernel::{self, Matrix, Real, Rows};
+use crate::loss::{into_probabilities, sigmoid};
+use crate::objective::{Objective, TargetCheck, Terms};
+use crate::parallel;
+
+/// A differentiable map from one example's features to its predictions.
+///
+/// [`LinearModel`](crate::LinearModel) is the built-in one. Implement the five required methods to
+/// train any other with the textbook optimizers, and test it with
+/// [`check::gradient`](crate::check::gradient).
+///
+/// ```
+/// use talweg::prelude::*;
+///
+/// /// a · exp(b·x)
+/// struct Growth([f64; 2]);
+///
+/// impl Model for Growth {
+///     type Scalar = f64;
+///     fn n_features(&self) -> usize { 1 }
+///     fn params(&self) -> &[f64] { &self.0 }
+///     fn params_mut(&mut self) -> &mut [f64] { &mut self.0 }
+///
+///     fn forward(&self, x: Row, outputs: &mut [f64]) {
+///         outputs[0] = self.0[0] * (self.0[1] * x.get(0)).exp();
+///     }
+///     fn backward(&self, x: Row, derivatives: &[f64], gradient: &mut [f64]) {
+///         let growth = (self.0[1] * x.get(0)).exp();
+///         gradient[0] += derivatives[0] * growth;
+///         gradient[1] += derivatives[0] * self.0[0] * x.get(0) * growth;
+///     }
+/// }
+///
+/// let data = Dataset::from_rows(&[0.0, 1.0, 2.0], 1, &[1.0, 2.0, 4.0])?;
+/// let mut model = Growth([0.5, 0.5]);
+/// Sgd::new(Constant::new(0.01)).fit(&mut model, &data, &SquaredLoss, 5000)?;
+/// assert!((model.predict_one(&[3.0])? - 8.0).abs() < 1e-6);
+/// # Ok::<(), talweg::Error>(())
+/// ```
+pub trait Model: Sync {
+    /// `f32` or `f64`: the type of features and parameters.
+    type Scalar: Real;
+
+    /// The length of a row.
+    fn n_features(&self) -> usize;
+
+    /// Everything that training changes.
+    fn params(&self) -> &[Self::Scalar];
+
+    /// The same numbers as [`params`](Self::params), to change.
+    fn params_mut(&mut self) -> &mut [Self::Scalar];
+
+    /// Writes the predictions for `x` to `outputs`.
+    fn forward(&self, x: Row<Self::Scalar>, outputs: &mut [f64]);
+
+    /// Adds `Σₖ derivatives[k] · ∂outputs[k]/∂params` to `gradient`.
+    fn backward(&self, x: Row<Self::Scalar>, derivatives: &[f64], gradient: &mut [f64]);
+
+    /// Predictions per row: 1 by default, or the number of classes for a softmax.
+    fn n_outputs(&self) -> usize {
+        1
+    }
+
+    /// How many of the first parameters penalties apply to: by default, all.
+    fn n_penalized(&self) -> usize {
+        self.params().len()
+    }
+
+    /// Checks the model's own settings, before any use.
+    fn validate(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// One prediction per row of a matrix or data set, for a model with one output.
+    fn predict<'a>(&self, x: impl IntoFeatures<'a, Self::Scalar>) -> Result<DVector<f64>> {
+        same_count("outputs (`predict_scores` takes any number)", 1, self.n_outputs())?;
+        outputs_by_row(self, x).map(DVector::from_vec)
+    }
+
+    /// The prediction for one row, for a model with one output.
+    fn predict_one<'a>(&self, x: impl Into<Row<'a, Self::Scalar>>) -> Result<f64> {
+        let (x, mut output) = (x.into(), [0.0]);
+        self.validate()?;
+        same_count("outputs (`predict_scores` takes any number)", 1, self.n_outputs())?;
+        x.check(0, self.n_features())?;
+        self.forward(x, &mut output);
+        check_outputs(self, x, 0, &output).map(|()| output[0])
+    }
+
+    /// All outputs, as a matrix with one row per example.
+    fn predict_scores<'a>(&self, x: impl IntoFeatures<'a, Self::Scalar>) -> Result<DMatrix<f64>> {
+        let (outputs, width) = (outputs_by_row(self, x)?, self.n_outputs());
+        Ok(DMatrix::from_row_slice(outputs.len() / width, width, &outputs))
+    }
+
+    /// Each row's class: the output with the top score or, with one output, 1 where it is positive
+    /// and else 0. Class 0 also stands for the label −1.
+    fn predict_labels<'a>(&self, x: impl IntoFeatures<'a, Self::Scalar>) -> Result<Vec<usize>> {
+        let label = |scores: &[f64]| match scores {
+            [score] => usize::from(*score > 0.0),
+            _ => (0..scores.len()).fold(0, |top, k| if scores[k] > scores[top] { k } else { top }),
+        };
+        Ok(outputs_by_row(self, x)?.chunks(self.n_outputs()).map(label).collect())
+    }
+
+    /// Class probabilities, with one row per example and one column per class, for a model trained
+    /// with the logistic loss (two columns) or a softmax. Hinge scores are not probabilities.
+    fn predict_probabilities<'a>(
+        &self,
+        x: impl IntoFeatures<'a, Self::Scalar>,
+    ) -> Result<DMatrix<f64>> {
+        let (mut outputs, width) = (outputs_by_row(self, x)?, self.n_outputs());
+        if width == 1 {
+            let probability = |row: usize, class: usize| sigmoid([-1.0, 1.0][class] * outputs[row]);
+            return Ok(DMatrix::from_fn(outputs.len(), 2, probability));
+        }
+        outputs.chunks_mut(width).for_each(|scores| _ = into_probabilities(scores));
+        Ok(DMatrix::from_row_slice(outputs.len() / width, width, &outputs))
+    }
+
+    /// The objective on `data`: the mean loss plus any penalties.
+    fn loss(&self, data: &dyn Source<Self::Scalar>, loss: &dyn Objective) -> Result<f64> {
+        Ok(evaluate(self, data, loss.terms(), 0)?.0)
+    }
+
+    /// The objective and its gradient. Where a weight is zero, the L1 penalty adds no slope.
+    fn loss_and_gradient(
+        &self,
+        data: &dyn Source<Self::Scalar>,
+        loss: &dyn Objective,
+    ) -> Result<(f64, DVector<f64>)> {
+        let (value, gradient) = evaluate(self, data, loss.terms(), self.params().len())?;
+        Ok((value, DVector::from_vec(gradient)))
+    }
+
+    /// Lets a linear model use the linear kernels in place of `forward` and `backward`.
+    #[doc(hidden)]
+    fn as_linear(&self) -> Option<(Layout, &dyn Basis)> {
+        None
+    }
+}
+
+/// Any model, a row at a time.
+struct Rowwise<'a, M: ?Sized>(&'a M);
+
+impl<M: Model + ?Sized> Scorer<M::Scalar> for Rowwise<'_, M> {
+    fn n_outputs(&self) -> usize {
+        self.0.n_outputs()
+    }
+
+    fn forward(&self, matrix: Matrix<M::Scalar>, rows: Rows, outputs: &mut [f64]) {
+        for (i, outputs) in outputs.chunks_mut(self.n_outputs()).enumerate() {
+            self.0.forward(Row::of(matrix, rows.get(i)), outputs);
+        }
+    }
+
+    fn backward(&self, matrix: Matrix<M::Scalar>, rows: Rows, factors: &[f64], sum: &mut [f64]) {
+        for (i, derivatives) in factors.chunks(self.n_outputs()).enumerate() {
+            if derivatives.iter().any(|&derivative| derivative != 0.0) {
+                self.0.backward(Row::of(matrix, rows.get(i)), derivatives, sum);
+            }
+        }
+    }
+}
+
+/// Lends out the fastest scorer for `model`, on rows that are `expanded` by its basis or raw.
+pub(crate) fn with_scorer<M: Model + ?Sized, R>(
+    model: &M,
+    expanded: bool,
+    work: impl FnOnce(&dyn Scorer<M::Scalar>) -> R,
+) -> R {
+    match model.as_linear().filter(|(_, basis)| expanded || basis.is_identity()) {
+        Some((layout, _)) => work(&Linear { layout, params: model.params() }),
+        None => work(&Rowwise(model)),
+    }
+}
+
+/// Checks that a model and an objective are valid and suit each other.
+pub(crate) fn check_setup<M: Model + ?Sized>(model: &M, terms: Terms) -> Result<()> {
+    model.validate()?;
+    terms.validate(model.n_outputs())?;
+    let n_params = model.params().len();
+    same_count("penalised parameters", model.n_penalized().min(n_params), model.n_penalized())
+}
+
+/// Checks the parameters that training is to start from.
+pub(crate) fn check_start<T: Real>(params: &[T]) -> Result<()> {
+    let bad = kernel::first_non_finite(params).map(|at| params[at].widen());
+    error::all_finite("a starting parameter", bad)
+}
+
+fn outputs_by_row<'a, M: Model + ?Sized>(
+    model: &M,
+    x: impl IntoFeatures<'a, M::Scalar>,
+) -> Result<Vec<f64>> {
+    let (features, width) = (x.into_features()?, model.n_outputs());
+    model.validate()?;
+    error::positive("the number of outputs", width as f64)?;
+    features.check_width(model.n_features())?;
+    let (matrix, rows) = (features.matrix(), Rows::first(features.n_rows()));
+    let mut outputs = vec![0.0; rows.len() * width];
+    let parts = parallel::parts(outputs.len() * (matrix.row_size() + 1), 0);
+    with_scorer(model, false, |scorer| {
+        parallel::fill_rows(&mut outputs, width, parts, |first, outputs| {
+            scorer.forward(matrix, rows.slice(first..first + outputs.len() / width), outputs);
+        });
+    });
+    if let Some(row) = kernel::first_non_finite(&outputs).map(|at| at / width) {
+        check_outputs(model, Row::of(matrix, row), row, &outputs[row * width..][..width])?;
+    }
+    Ok(outputs)
+}
+
+/// Blames the basis for outputs that are not finite, if it is to blame.
+fn check_outputs<M: Model + ?Sized>(
+    model: &M,
+    x: Row<M::Scalar>,
+    row: usize,
+    outputs: &[f64],
+) -> Result<()> {
+    match model.as_linear() {
+        Some((_, basis)) if outputs.iter().any(|output| !output.is_finite()) => {
+            Expander::default().finite_row(basis, x, row).map(|_| ())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The objective, and its gradient unless `n_params` is zero.
+fn evaluate<M: Model + ?Sized>(
+    model: &M,
+    data: &dyn Source<M::Scalar>,
+    terms: Terms,
+    n_params: usize,
+) -> Result<(f64, Vec<f64>)> {
+    check_setup(model, terms)?;
+    let mut targets = TargetCheck::new(terms.criterion);
+    let (mut sums, mut scratch) = (Sums::new(n_params), Scratch::default());
+    scan_numbered(data, model.n_features(), |chunk, first_row| {
+        targets.add(chunk.batch(), first_row)?;
+        with_scorer(model, false, |scorer| {
+            accumulate(scorer, &terms.criterion, chunk.batch(), &mut sums, &mut scratch);
+        });
+        Ok(())
+    })?;
+    let means = sums.into_means(data)?;
+    let (weights, penalty) = (&model.params()[..model.n_penalized()], terms.penalty);
+    let value = means.value(0) + penalty.value(weights);
+    let mut gradient = means.into_gradient();
+    for (slope, weight) in gradient.iter_mut().zip(weights) {
+        *slope += penalty.slope(weight.widen());
+    }
+    Ok((value, gradient))
+}

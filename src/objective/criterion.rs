@@ -1,0 +1,89 @@
+//! An objective taken apart, as training code sees it.
+
+use std::fmt;
+
+use crate::error::{self, Result, same_count};
+use crate::loss::{Loss, cross_entropy};
+use crate::penalty::Penalty;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Terms<'a> {
+    pub criterion: Criterion<'a>,
+    pub penalty: Penalty,
+}
+
+impl Terms<'_> {
+    /// Numbers that tell one objective from another.
+    pub fn fingerprint(self) -> [f64; 4] {
+        let value = |prediction: f64| match self.criterion {
+            // Machines may differ in the last digits of `exp` and `ln`.
+            Criterion::Scalar(loss) => f64::from(loss.value(prediction, 1.0) as f32),
+            Criterion::Softmax(classes) => classes as f64,
+        };
+        [value(0.25), value(-1e12), self.penalty.l1, self.penalty.l2]
+    }
+
+    /// Checks the settings, and that a model with `n_outputs` outputs fits.
+    pub fn validate(self, n_outputs: usize) -> Result<()> {
+        match self.criterion {
+            Criterion::Scalar(loss) => loss.validate()?,
+            Criterion::Softmax(classes) => {
+                error::setting("the number of classes", classes as f64, classes > 1, "at least 2")?;
+            }
+        }
+        self.penalty.validate()?;
+        same_count("model outputs for this loss", self.criterion.n_outputs(), n_outputs)
+    }
+}
+
+/// The loss of one row, of one prediction or of several.
+#[derive(Clone, Copy)]
+pub enum Criterion<'a> {
+    Scalar(&'a dyn Loss),
+    Softmax(usize),
+}
+
+impl Criterion<'_> {
+    pub fn n_outputs(self) -> usize {
+        match self {
+            Self::Scalar(_) => 1,
+            Self::Softmax(classes) => classes,
+        }
+    }
+
+    pub fn is_classifier(self) -> bool {
+        match self {
+            Self::Scalar(loss) => loss.is_binary(),
+            Self::Softmax(_) => true,
+        }
+    }
+
+    /// Replaces one row's outputs by the loss's derivatives, and returns the loss.
+    #[inline]
+    pub fn evaluate(self, outputs: &mut [f64], target: f64) -> f64 {
+        match self {
+            Self::Scalar(loss) => {
+                let value;
+                (value, outputs[0]) = loss.value_and_derivative(outputs[0], target);
+                value
+            }
+            // A row without weight may have any target.
+            Self::Softmax(classes) => cross_entropy(outputs, (target as usize).min(classes - 1)),
+        }
+    }
+
+    /// [`evaluate`](Self::evaluate) for many rows.
+    pub fn evaluate_block(self, outputs: &mut [f64], targets: &[f64], values: &mut [f64]) {
+        if let Self::Scalar(loss) = self {
+            return loss.evaluate_block(outputs, targets, values);
+        }
+        let rows = outputs.chunks_exact_mut(self.n_outputs()).zip(targets);
+        rows.zip(values).for_each(|((row, &target), value)| *value = self.evaluate(row, target));
+    }
+}
+
+impl fmt::Debug for Criterion<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Criterion({} outputs)", self.n_outputs())
+    }
+}

@@ -1,0 +1,68 @@
+//! Checking that a loss accepts the targets.
+
+use super::criterion::Criterion;
+use crate::data::Batch;
+use crate::error::{Error, Result};
+use crate::kernel::{self, Real};
+
+/// Checks the targets of one pass chunk by chunk, and totals what it sees on the way.
+pub(crate) struct TargetCheck<'a> {
+    criterion: Criterion<'a>,
+    /// Whether the labels 0 and −1 have occurred. Both at once would be three classes.
+    seen: [bool; 2],
+    /// The rows whose weight is not zero.
+    pub rows: usize,
+    pub weight: f64,
+    /// The weighted loss of predicting zero throughout.
+    pub loss_at_zero: f64,
+}
+
+impl<'a> TargetCheck<'a> {
+    pub fn new(criterion: Criterion<'a>) -> Self {
+        Self { criterion, seen: [false; 2], rows: 0, weight: 0.0, loss_at_zero: 0.0 }
+    }
+
+    /// `batch` is a whole chunk, in stored order, that starts at row `first_row`.
+    pub fn add<T: Real>(&mut self, batch: Batch<T>, first_row: usize) -> Result<()> {
+        if batch.weights.is_none() && self.admit(batch.targets, 1.0).is_ok() {
+            return Ok(());
+        }
+        batch.present().try_for_each(|i| {
+            let (row, value) = (first_row + i, batch.target(i));
+            let admitted = self.admit(&[value], batch.weight(i));
+            admitted.map_err(|expected| Error::Target { row, value, expected })
+        })
+    }
+
+    /// Counts all of `targets`, or none of them and says what was expected.
+    fn admit(&mut self, targets: &[f64], weight: f64) -> Result<(), &'static str> {
+        let (loss_at_zero, mut seen) = (self.total_at_zero(targets)?, self.seen);
+        if matches!(self.criterion, Criterion::Scalar(loss) if loss.is_binary()) {
+            let count = |label: f64| kernel::sum(targets, |target| f64::from(target == label));
+            let counts = [count(0.0), count(-1.0), count(1.0)];
+            seen = [seen[0] || counts[0] > 0.0, seen[1] || counts[1] > 0.0];
+            if seen == [true; 2] || counts.iter().sum::<f64>() < targets.len() as f64 {
+                return Err("two classes, labelled either 0 and 1, or -1 and +1");
+            }
+        }
+        self.seen = seen;
+        self.rows += targets.len();
+        self.weight += weight * targets.len() as f64;
+        self.loss_at_zero += weight * loss_at_zero;
+        Ok(())
+    }
+
+    fn total_at_zero(&self, targets: &[f64]) -> Result<f64, &'static str> {
+        match self.criterion {
+            Criterion::Scalar(loss) => loss
+                .total_at_zero(targets)
+                .ok_or("a target that the loss accepts (a count, for one, cannot be negative)"),
+            Criterion::Softmax(classes) => {
+                let is_class = |&target: &f64| (target as usize).min(classes - 1) as f64 == target;
+                let total = (classes as f64).ln() * targets.len() as f64;
+                let expected = "a whole number from 0 to the number of classes less 1";
+                targets.iter().all(is_class).then_some(total).ok_or(expected)
+            }
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! How far to go. Each trial is a full pass, and the first is nearly always accepted.
+
+use super::direction::Direction;
+use super::population::Population;
+use super::surface::{Point, Surface};
+use crate::error::Result;
+use crate::kernel::{self, Real};
+
+pub(super) struct LineSearch<'a, T> {
+    pub surface: Surface<'a>,
+    pub data: &'a Population<'a, T>,
+    pub from: &'a Point,
+    pub direction: &'a Direction,
+    /// Values that differ by less cannot be told apart, and slopes decide.
+    pub noise: f64,
+}
+
+#[derive(Clone, Copy)]
+struct Trial {
+    length: f64,
+    value: f64,
+    slope: f64,
+}
+
+impl<T: Real> LineSearch<'_, T> {
+    /// A point that meets the Wolfe conditions, or at least a lower one, with the step's length.
+    /// Adds its trials to `spent`.
+    pub fn run(&self, max_trials: usize, spent: &mut f64) -> Result<Option<(Point, f64)>> {
+        let start =
+            Trial { length: 0.0, value: self.from.value, slope: -2.0 * self.direction.gain };
+        // An exact L1 step ends on zeros, which a longer one would leave.
+        let may_extend = self.surface.terms.penalty.l1 == 0.0 || self.direction.stops_at_zero;
+        let (mut low, mut high, mut lower_point, mut length) = (start, None, None, 1.0);
+        for attempt in 0..max_trials {
+            let point = self.point_at(length)?;
+            let trial = Trial { length, value: point.value, slope: self.slope_at(&point) };
+            *spent += 1.0;
+            let fell = trial.value < start.value + 1e-4 * length * start.slope - self.noise;
+            let level =
+                trial.value <= start.value + self.noise && trial.slope <= -0.8 * start.slope;
+            if !(trial.slope.is_finite() && (fell || level)) {
+                high = Some(trial);
+            } else if trial.slope >= 0.9 * start.slope || (high.is_none() && !may_extend) {
+                return Ok(Some((point, length)));
+            } else {
+                (low, lower_point) = (trial, fell.then_some((point, length)));
+            }
+            length = high.map_or(4.0 * length, |high| between(low, high, attempt));
+        }
+        Ok(lower_point)
+    }
+
+    pub fn point_at(&self, length: f64) -> Result<Point> {
+        let mut params = self.from.params.clone();
+        kernel::add_scaled(&mut params, length, &self.direction.step);
+        if self.direction.stops_at_zero {
+            let weights =
+                params[..self.surface.layout.n_weights()].iter_mut().zip(&self.from.params);
+            weights.filter(|(new, old)| **new * **old < 0.0).for_each(|(new, _)| *new = 0.0);
+        }
+        self.surface.evaluate(self.data, params)
+    }
+
+    /// The slope along the path, just before `point`.
+    fn slope_at(&self, point: &Point) -> f64 {
+        let (step, l1) = (&self.direction.step, self.surface.terms.penalty.l1);
+        let n_weights = if l1 > 0.0 { self.surface.layout.n_weights() } else { 0 };
+        let slope_of = |j: usize| match point.params[j] {
+            0.0 if self.direction.stops_at_zero => 0.0,
+            0.0 => point.gradient[j] * step[j] - l1 * step[j].abs(),
+            weight => (point.gradient[j] + l1.copysign(weight)) * step[j],
+        };
+        (0..n_weights).map(slope_of).sum::<f64>()
+            + kernel::dot(&point.gradient[n_weights..], &step[n_weights..])
+    }
+}
+
+/// The minimum of the curve through both trials that is one parabola and one straight piece. That
+/// is exact for least squares, and close for Huber and for smoothed kinks.
+fn between(low: Trial, high: Trial, attempt: usize) -> f64 {
+    let (width, rise) = (high.length - low.length, high.slope - low.slope);
+    let excess = (high.value - low.value - low.slope * width) / (rise * width);
+    let straight_first = (1.0 - 2.0 * excess).max(0.0);
+    let curved = 1.0 - (1.0 - 2.0 * excess).abs();
+    let fraction = straight_first + curved * -low.slope / rise;
+    let fraction = match fraction {
+        _ if !high.value.is_finite() || !rise.is_finite() => 0.01,
+        // Exponential losses fit that curve badly, so later trials must shrink the interval.
+        0.0..1.0 if attempt < 2 => fraction.clamp(1e-9, 0.9),
+        0.0..1.0 => fraction.clamp(if low.length > 0.0 { 0.2 } else { 1e-9 }, 0.5),
+        _ => 0.3,
+    };
+    low.length + fraction * width
+}

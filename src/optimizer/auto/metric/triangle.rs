@@ -1,0 +1,136 @@
+//! Upper triangular factors that may lack some directions.
+//!
+//! nalgebra's Cholesky refuses a singular matrix, and raw data gives those all the time.
+
+use nalgebra::{DMatrix, DMatrixView};
+
+use crate::kernel::{self, PADDING};
+
+/// A square matrix whose rows are padded for the Gram kernel. Only the upper triangle counts.
+///
+/// As a factor `R` of `P = RᵀR`, a row of zeros stands for a dropped direction: a variable that
+/// the earlier ones explain, which solves leave at zero.
+#[derive(Clone, Debug)]
+pub struct Triangle {
+    pub size: usize,
+    pub stride: usize,
+    pub values: Vec<f64>,
+}
+
+/// What elimination does with a variable, given what is left of its diagonal entry.
+pub enum Pivot {
+    Keep,
+    Drop,
+    /// Too little is left to trust: use this diagonal entry, and eliminate nothing.
+    Defer(f64),
+}
+
+impl Triangle {
+    pub fn stride_for(size: usize) -> usize {
+        size.max(1).next_multiple_of(PADDING)
+    }
+
+    pub fn zeros(size: usize) -> Self {
+        let stride = Self::stride_for(size);
+        Self { size, stride, values: kernel::zeroed(stride * stride) }
+    }
+
+    pub fn row(&self, i: usize) -> &[f64] {
+        &self.values[i * self.stride..][..self.size]
+    }
+
+    pub fn row_mut(&mut self, i: usize) -> &mut [f64] {
+        &mut self.values[i * self.stride..][..self.size]
+    }
+
+    pub fn diagonal(&self, i: usize) -> f64 {
+        self.row(i)[i]
+    }
+
+    /// Turns a symmetric matrix into its Cholesky factor. `judge` gets each variable, its diagonal
+    /// entry, and what is left of that entry.
+    pub fn factor(mut self, mut judge: impl FnMut(usize, f64, f64) -> Pivot) -> Self {
+        // A panel of rows stays in the cache while each earlier row is read once for all of them.
+        const PANEL: usize = 16;
+        let (size, stride) = (self.size, self.stride);
+        let wholes: Vec<f64> = (0..size).map(|i| self.diagonal(i)).collect();
+        self.values[size * stride..].fill(0.0);
+        for top in (0..size).step_by(PANEL) {
+            let bottom = size.min(top + PANEL);
+            for k in 0..bottom {
+                if k >= top {
+                    let row = &mut self.values[k * stride..][..stride];
+                    let (scale, root) = match judge(k, wholes[k], row[k]) {
+                        Pivot::Keep => (row[k].sqrt().recip(), row[k].sqrt()),
+                        Pivot::Drop => (0.0, 0.0),
+                        Pivot::Defer(left) => (0.0, left.sqrt()),
+                    };
+                    row[..k].fill(0.0);
+                    row[k..]
+                        .iter_mut()
+                        .for_each(|x| *x = if scale > 0.0 { *x * scale } else { 0.0 });
+                    row[k] = root;
+                }
+                let (done, rest) = self.values.split_at_mut(top.max(k + 1) * stride);
+                let source = &done[k * stride..][top..stride];
+                for (i, row) in (top.max(k + 1)..bottom).zip(rest.chunks_mut(stride)) {
+                    kernel::add_scaled(&mut row[top..], -source[i - top], source);
+                }
+            }
+        }
+        self
+    }
+
+    /// Replaces `vector` by `R⁻ᵀ·vector`, using as many leading variables as it has.
+    pub fn solve_transposed(&self, vector: &mut [f64]) {
+        for i in 0..vector.len() {
+            let (row, (head, rest)) = (self.row(i), vector.split_at_mut(i + 1));
+            head[i] = if row[i] == 0.0 { 0.0 } else { head[i] / row[i] };
+            kernel::add_scaled(rest, -head[i], &row[i + 1..]);
+        }
+    }
+
+    /// Replaces `vector` by `R⁻¹·vector`, using as many leading variables as it has.
+    pub fn solve(&self, vector: &mut [f64]) {
+        for i in (0..vector.len()).rev() {
+            let row = self.row(i);
+            let left = vector[i] - kernel::dot(&row[i + 1..], &vector[i + 1..]);
+            vector[i] = if row[i] == 0.0 { 0.0 } else { left / row[i] };
+        }
+    }
+
+    /// `R⁻¹`, whose columns are directions of unit curvature.
+    pub fn inverse(&self) -> Self {
+        let mut inverse = Self::zeros(self.size);
+        for i in (0..self.size).rev().filter(|&i| self.diagonal(i) != 0.0) {
+            let (above, below) = inverse.values.split_at_mut((i + 1) * self.stride);
+            let (row, scale) = (&mut above[i * self.stride..], self.diagonal(i).recip());
+            row[i] = scale;
+            for (k, later) in (i + 1..self.size).zip(below.chunks(self.stride)) {
+                kernel::add_scaled(&mut row[k..], -self.row(i)[k] * scale, &later[k..]);
+            }
+        }
+        inverse
+    }
+
+    /// `rows · self`, for row-major rows of this stride.
+    pub fn times_from_left(&self, rows: &[f64]) -> Vec<f64> {
+        let stride = self.stride;
+        let transposed = DMatrixView::from_slice(&self.values, stride, stride);
+        let product: DMatrix<f64> =
+            transposed * DMatrixView::from_slice(rows, stride, rows.len() / stride);
+        product.data.into()
+    }
+
+    /// Exchanges variables `i` and `i + 1`, and restores the triangle with a Givens rotation.
+    pub fn swap_with_next(&mut self, i: usize) {
+        (0..=i + 1).for_each(|row| self.row_mut(row).swap(i, i + 1));
+        let (upper, lower) = self.values[i * self.stride..].split_at_mut(self.stride);
+        let length = upper[i].hypot(lower[i]);
+        let (cos, sin) = (upper[i] / length, lower[i] / length);
+        for (a, b) in upper[i..self.size].iter_mut().zip(&mut lower[i..]) {
+            (*a, *b) = (cos * *a + sin * *b, cos * *b - sin * *a);
+        }
+        lower[i] = 0.0;
+    }
+}

@@ -1,0 +1,57 @@
+//! What training tells its caller.
+
+use crate::stop::StopReason;
+
+/// What one epoch did.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Epoch {
+    /// The objective. The textbook optimizers give the mean of each row's loss just before it was
+    /// learned from, which costs no extra pass, plus the penalty. `Auto` gives the exact value.
+    pub loss: f64,
+    /// Changes made to the parameters.
+    pub updates: u64,
+    /// Rows read, as a multiple of the rows in the data.
+    pub passes: f64,
+    /// Set if the optimizer has finished of its own accord.
+    pub stop: Option<StopReason>,
+}
+
+impl Epoch {
+    /// One pass that made `updates` updates, for an [`Optimizer`](crate::Optimizer) of your own.
+    pub fn new(loss: f64, updates: u64) -> Self {
+        Self { loss, updates, passes: 1.0, stop: None }
+    }
+}
+
+/// What a fit did, and why it ended.
+///
+/// ```
+/// use talweg::prelude::*;
+///
+/// let (data, _) = talweg::synthetic::regression::<f64>(300, 2, 0)?;
+/// let mut optimizer = MiniBatch::new(30, Constant::new(0.1));
+/// let report = optimizer.fit(&mut LinearModel::new(2), &data, &SquaredLoss, 10)?;
+/// assert_eq!((report.updates, report.history.len()), (100, 10));
+/// assert_eq!(report.stop, StopReason::EpochLimit);
+/// # Ok::<(), talweg::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Report {
+    /// Each epoch's [loss](Epoch::loss).
+    pub history: Vec<f64>,
+    /// Changes made to the parameters.
+    pub updates: u64,
+    /// Rows read, as a multiple of the rows in the data.
+    pub passes: f64,
+    /// Why the fit ended.
+    pub stop: StopReason,
+}
+
+impl Report {
+    /// Whether the model is known to be at the optimum. Only `Auto` can know that.
+    pub fn converged(&self) -> bool {
+        self.stop.is_converged()
+    }
+}

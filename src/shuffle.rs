@@ -1,0 +1,31 @@
+//! Seeded randomness that stays the same across versions of `rand`.
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{Rng, SeedableRng};
+
+pub(crate) const DEFAULT_SEED: u64 = 0;
+
+/// Spreads every input bit over the output (the SplitMix64 finaliser).
+pub(crate) fn mix(mut bits: u64) -> u64 {
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}
+
+/// An independent generator for each `stream` of a `seed`.
+pub(crate) fn generator(seed: u64, stream: u64) -> Xoshiro256PlusPlus {
+    Xoshiro256PlusPlus::seed_from_u64(mix(mix(seed).wrapping_add(stream)))
+}
+
+/// A number in `0..bound`. The bias, `bound / 2⁶⁴`, is too small to observe.
+#[inline]
+pub(crate) fn below(rng: &mut Xoshiro256PlusPlus, bound: usize) -> usize {
+    ((u128::from(rng.next_u64()) * bound as u128) >> 64) as usize
+}
+
+/// Fisher–Yates, written out because `rand` does not keep its own shuffle stable.
+pub(crate) fn shuffle(items: &mut [usize], rng: &mut Xoshiro256PlusPlus) {
+    for last in 1..items.len() {
+        items.swap(last, below(rng, last + 1));
+    }
+}

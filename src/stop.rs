@@ -1,0 +1,58 @@
+//! Why a fit ended.
+
+use std::fmt;
+
+/// Why a fit ended. Its `Display` text names the remedy where there is one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StopReason {
+    /// A duality gap proves that the objective is within the tolerance of its minimum.
+    Converged,
+    /// The model reproduces every target, up to rounding.
+    ExactFit,
+    /// The allowed number of epochs was used up.
+    EpochLimit,
+    /// The callback asked to stop.
+    Callback,
+    /// Some classes can be told apart perfectly, so larger weights never fit worse.
+    Separable,
+    /// Every row has the same class, so the intercept grows without end.
+    OneClass,
+    /// Rounding the optimum to the model's precision loses more than the tolerance.
+    Precision,
+    /// No step makes progress, and yet optimality could not be proved.
+    Stalled,
+}
+
+impl StopReason {
+    /// Whether the model is known to be at the optimum.
+    pub fn is_converged(self) -> bool {
+        matches!(self, Self::Converged | Self::ExactFit)
+    }
+}
+
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Converged => "converged",
+            Self::ExactFit => "exact fit",
+            Self::EpochLimit => "epoch limit",
+            Self::Callback => "stopped by the callback",
+            Self::Separable => {
+                "some classes are separable, so nothing limits the weights; add an L2 penalty"
+            }
+            Self::OneClass => {
+                "every target is the same class, so there is no finite optimum; \
+                 add rows of another class"
+            }
+            Self::Precision => {
+                "the optimum cannot be held at this floating-point precision; use f64, \
+                 centre columns that have a large offset, or loosen the tolerance"
+            }
+            Self::Stalled => {
+                "progress stalled before optimality could be proved; look for extreme values \
+                 and nearly equal columns, check that the loss is convex, or add an L2 penalty"
+            }
+        })
+    }
+}
