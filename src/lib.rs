@@ -2,8 +2,13 @@
 
 pub mod basis;
 pub mod check;
+#[cfg(feature = "serde")]
+pub mod checkpoint;
+#[cfg(feature = "timely")]
+pub mod cluster;
 mod data;
 mod error;
+pub mod io;
 mod kernel;
 mod least_squares;
 mod loss;

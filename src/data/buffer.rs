@@ -34,6 +34,16 @@ impl<T: Real> RowBuffer<T> {
         size_of_val(&self.values[..]) + 8 * (self.indices.len() + self.offsets.len() + self.len())
     }
 
+    /// Extends a checksum by these rows. A change to any one number changes it.
+    pub fn digest(&self, start: u64) -> u64 {
+        let numbers = self.values.iter().map(|x| x.widen()).chain(self.targets.iter().copied());
+        let words = numbers.chain(self.weights.iter().copied()).map(f64::to_bits);
+        let words = words.chain(self.indices.iter().chain(&self.offsets).map(|&at| at as u64));
+        words.fold(start, |sum, word| {
+            (sum.rotate_left(26) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ 1
+        })
+    }
+
     pub fn reserve(&mut self, values: usize) {
         self.values.reserve(values);
     }

@@ -19,7 +19,7 @@ pub use features::{Features, IntoFeatures};
 pub use hashing::FeatureHasher;
 pub use row::Row;
 pub use source::Source;
-pub(crate) use source::{check_agreement, collect, scan_numbered};
+pub(crate) use source::{check_agreement, scan_numbered};
 
 /// The most features that a file or a hasher may ask for. Their `f64` weights take 512 MiB.
 pub const MAX_FEATURES: usize = 1 << 26;

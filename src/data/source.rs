@@ -1,6 +1,5 @@
 //! The seam between optimizers and wherever the data lives.
 
-use super::buffer::RowBuffer;
 use super::dataset::Dataset;
 use crate::error::{Error, Result};
 use crate::kernel::Real;
@@ -81,16 +80,6 @@ pub(crate) fn scan_numbered<T: Real>(
         first_row += chunk.n_rows();
         Ok(())
     })
-}
-
-/// Copies every local row into memory.
-pub(crate) fn collect<T: Real>(source: &dyn Source<T>) -> Result<Dataset<'static, T>> {
-    let mut buffer = RowBuffer::new(source.n_features());
-    source.scan(&mut |chunk| {
-        buffer.extend(chunk.batch());
-        Ok(())
-    })?;
-    buffer.into_dataset().ok_or(Error::Empty)
 }
 
 /// Checks that every worker passes the same numbers, since each takes its decisions alone.

@@ -36,6 +36,7 @@ pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
 }
 
 /// Numbers per vector. Machines that differ in it add in different orders, and so round differently.
+#[cfg(feature = "timely")]
 pub(crate) fn vector_width() -> usize {
     struct Width;
     impl pulp::WithSimd for Width {

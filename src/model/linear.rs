@@ -4,7 +4,7 @@ use nalgebra::{DMatrixView, DVectorView};
 
 use super::layout::{Layout, Linear};
 use super::pass::Scorer;
-use super::traits::Model;
+use super::traits::{Model, check_params};
 use crate::basis::{Basis, Expander, Identity};
 use crate::data::Row;
 use crate::error::{self, Result, same_count};
@@ -122,7 +122,7 @@ impl<T: Real, B: Basis> LinearModel<T, B> {
 
     fn checked(self) -> Result<Self> {
         self.validate()?;
-        error::all_finite("a parameter", self.params.iter().map(|value| value.widen()))?;
+        check_params(&self.params)?;
         Ok(self)
     }
 

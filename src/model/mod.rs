@@ -9,4 +9,4 @@ pub(crate) use layout::{Layout, Linear};
 pub use linear::LinearModel;
 pub(crate) use pass::{BlockLoss, Scorer, Scratch, Sums, accumulate, full_pass};
 pub use traits::Model;
-pub(crate) use traits::{check_setup, check_start, with_scorer};
+pub(crate) use traits::{check_params, check_setup, with_scorer};

@@ -192,10 +192,10 @@ pub(crate) fn check_setup<M: Model + ?Sized>(model: &M, terms: Terms) -> Result<
     same_count("penalised parameters", model.n_penalized().min(n_params), model.n_penalized())
 }
 
-/// Checks the parameters that training is to start from.
-pub(crate) fn check_start<T: Real>(params: &[T]) -> Result<()> {
+/// Checks that parameters are finite.
+pub(crate) fn check_params<T: Real>(params: &[T]) -> Result<()> {
     let bad = kernel::first_non_finite(params).map(|at| params[at].widen());
-    error::all_finite("a starting parameter", bad)
+    error::all_finite("a parameter", bad)
 }
 
 fn outputs_by_row<'a, M: Model + ?Sized>(

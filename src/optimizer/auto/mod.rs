@@ -27,7 +27,7 @@ use crate::basis::{Basis, Expanded};
 use crate::data::Source;
 use crate::error::{self, Error, Result};
 use crate::kernel::Real;
-use crate::model::{LinearModel, Model, check_setup, check_start};
+use crate::model::{LinearModel, Model, check_params, check_setup};
 use crate::objective::Objective;
 use crate::shuffle::DEFAULT_SEED;
 
@@ -136,7 +136,7 @@ impl<T: Real, B: Basis + Clone> Optimizer<LinearModel<T, B>> for Auto {
     ) -> Result<Report> {
         let (terms, layout, basis) = (loss.terms(), model.layout(), model.basis().clone());
         check_setup(model, terms)?;
-        check_start(model.params())?;
+        check_params(model.params())?;
         self.tolerance.map_or(Ok(()), |tolerance| error::fraction("the tolerance", tolerance))?;
 
         let start: Vec<f64> = model.params().iter().map(|param| param.widen()).collect();

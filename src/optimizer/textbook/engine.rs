@@ -13,7 +13,7 @@ use crate::basis::Expander;
 use crate::data::{Batch, Row, Source, check_agreement, check_targets, scan_numbered};
 use crate::error::{Error, Result};
 use crate::kernel::{self, Real, Rows};
-use crate::model::{Model, check_setup, check_start, with_scorer};
+use crate::model::{Model, check_params, check_setup, with_scorer};
 use crate::objective::{Objective, TargetCheck, Terms};
 use crate::penalty::Penalty;
 use crate::schedule::Schedule;
@@ -104,7 +104,7 @@ impl<S: Schedule> Engine<S> {
     ) -> Result<Epoch> {
         check_setup(model, terms)?;
         self.check(model.params().len())?;
-        check_start(model.params())?;
+        check_params(model.params())?;
         if data.n_workers() > 1 && self.settings.method != Method::GradientDescent {
             return Err(Error::NotDistributed(self.settings.method.name()));
         }

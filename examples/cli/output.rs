@@ -1,0 +1,123 @@
+//! What `fit` prints.
+
+use std::fmt::Write;
+
+use talweg::prelude::*;
+use talweg::{Result, metrics};
+
+use super::training::{Described, Fitted, Job};
+
+/// More coefficients than this are cut down to the largest.
+const MAX_SHOWN: usize = 200;
+
+/// The text for standard output. Every worker must call this, as it sums over the data.
+pub fn describe(job: &Job, fitted: &Fitted) -> Result<String> {
+    let Fitted { result, report, seconds } = fitted;
+    let passes = report.passes.ceil() as u64;
+    if job.options.json {
+        let matrix = result.model.weight_matrix();
+        let weights: Vec<Vec<f64>> =
+            matrix.column_iter().map(|w| w.iter().copied().collect()).collect();
+        let intercepts: Vec<f64> = result.model.intercepts().collect();
+        let json = serde_json::json!({
+            "weights": weights, "intercepts": intercepts,
+            "converged": report.converged(), "passes": passes, "seconds": seconds,
+        });
+        return Ok(format!("{json}\n"));
+    }
+    let mut text = coefficients(result);
+    let _ = writeln!(
+        text,
+        "\n{}, after {passes} passes and {} updates in {seconds:.3} s",
+        report.stop, report.updates
+    );
+    if !job.one_pass {
+        text += &quality(result, job.data)?;
+    }
+    Ok(text)
+}
+
+fn coefficients(Described { model, names, .. }: &Described) -> String {
+    let weights = model.weight_matrix();
+    let mut shown: Vec<usize> = (0..weights.nrows()).collect();
+    if shown.len() > MAX_SHOWN {
+        shown.select_nth_unstable_by(MAX_SHOWN, |&a, &b| {
+            weights.row(b).amax().total_cmp(&weights.row(a).amax())
+        });
+        shown.truncate(MAX_SHOWN);
+        shown.sort_unstable();
+    }
+    // A name from a file must not act on the terminal.
+    let name = |j: usize| {
+        names.get(j).map_or((j + 1).to_string(), |name| name.replace(char::is_control, " "))
+    };
+    let mut lines: Vec<(String, Vec<f64>)> =
+        shown.iter().map(|&j| (name(j), weights.row(j).iter().copied().collect())).collect();
+    lines.push(("(intercept)".into(), model.intercepts().collect()));
+
+    let width = lines.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0).min(60);
+    let mut text = format!("{:width$}", "feature");
+    for class in 0..model.n_outputs() {
+        let title =
+            if model.n_outputs() == 1 { "coefficient".into() } else { format!("class {class}") };
+        let _ = write!(text, " {title:>15}");
+    }
+    for (name, values) in lines {
+        let _ = write!(text, "\n{name:width$}");
+        values.into_iter().for_each(|value| _ = write!(text, " {:>15}", number(value)));
+    }
+    if shown.len() < weights.nrows() {
+        let _ = write!(text, "\n(the {MAX_SHOWN} largest of {}; --json has all)", weights.nrows());
+    }
+    text + "\n"
+}
+
+/// Seven significant digits.
+fn number(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".into(),
+        size @ 1e-3..1e7 => format!("{value:.*}", (6.0 - size.log10().floor()) as usize),
+        _ => format!("{value:.6e}"),
+    }
+}
+
+/// Measures the fit chunk by chunk, so that it works on streams and shards. Sample weights count
+/// in the loss only.
+fn quality(Described { model, loss, .. }: &Described, data: &dyn Source) -> Result<String> {
+    let mut text =
+        format!("mean loss {}", number(model.loss(data, &loss.kind.objective(model.n_outputs()))?));
+    let (rows, score) = mean_over(data, |chunk| {
+        if loss.kind.classifies() {
+            return metrics::accuracy(&model.predict_labels(chunk)?, chunk.targets());
+        }
+        let predictions = model.predict(chunk)?.map(|score| loss.kind.response(score));
+        metrics::mean_squared_error(&predictions, chunk.targets())
+    })?;
+    if loss.kind.classifies() {
+        let _ = write!(text, ", accuracy {score:.4}");
+    } else {
+        let mean_of = |term: &dyn Fn(f64) -> f64| {
+            let sum = |chunk: &Dataset| chunk.targets().iter().map(|&y| term(y)).sum::<f64>();
+            mean_over(data, |chunk| Ok(sum(chunk) / chunk.n_rows() as f64)).map(|(_, mean)| mean)
+        };
+        let mean = mean_of(&|y| y)?;
+        let variance = mean_of(&|y| (y - mean).powi(2))?;
+        let _ = write!(text, ", MSE {}", number(score));
+        if variance > 0.0 {
+            let _ = write!(text, ", R² {:.4}", 1.0 - score / variance);
+        }
+    }
+    Ok(format!("{text}, on {rows} rows\n"))
+}
+
+/// The number of rows, and the mean over them of a mean per chunk.
+fn mean_over(data: &dyn Source, mean: impl Fn(&Dataset) -> Result<f64>) -> Result<(f64, f64)> {
+    let mut sums = [0.0; 2];
+    data.scan(&mut |chunk| {
+        let rows = chunk.n_rows() as f64;
+        sums = [sums[0] + rows, sums[1] + rows * mean(chunk)?];
+        Ok(())
+    })?;
+    data.all_reduce(&mut sums)?;
+    Ok((sums[0], sums[1] / sums[0]))
+}

@@ -1,0 +1,122 @@
+//! Fits one model to shards on several machines. Start it once per line of the hosts file:
+//!
+//! ```text
+//! cargo run --release --features timely --example cluster -- part0.csv --hosts hosts.txt --process 0
+//! ```
+//!
+//! The links have no authentication and no encryption, so keep them on a private network.
+
+mod cli;
+
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Parser;
+use cli::input::{Input, Reading};
+use cli::options::Options;
+use cli::training::Job;
+use talweg::cluster::{Cluster, Worker, run_threads};
+use talweg::{Error, Result, Source};
+
+/// Fits one linear model to data that is spread over workers.
+#[derive(Parser)]
+#[command(name = "cluster")]
+struct Arguments {
+    /// This process's table or .svm file. Without --hosts, one file per worker thread
+    #[arg(required = true, value_name = "SHARD")]
+    shards: Vec<PathBuf>,
+    /// A file with one host:port a line, the same for every process
+    #[arg(long, value_name = "FILE", requires = "process")]
+    hosts: Option<PathBuf>,
+    /// This process's line in that file, from 0
+    #[arg(long, value_name = "I", requires = "hosts")]
+    process: Option<usize>,
+    /// Report the exchanges and bytes on standard error
+    #[arg(long)]
+    traffic: bool,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+fn main() -> ExitCode {
+    // Timely's threads panic when a link breaks. The error that follows says so once.
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !std::thread::current().name().is_some_and(|name| name.starts_with("timely:")) {
+            report_panic(panic);
+        }
+    }));
+
+    cli::main(|arguments: Arguments| {
+        let text = match (&arguments.hosts, arguments.process, &arguments.shards[..]) {
+            (Some(hosts), Some(process), [shard]) => {
+                let hosts = fs::read_to_string(hosts)
+                    .map_err(|error| format!("{}: {error}", hosts.display()))?;
+                let hosts = hosts.trim_start_matches('\u{feff}').lines().map(str::trim);
+                let hosts = hosts.filter(|line| !line.is_empty() && !line.starts_with('#'));
+                Cluster::new(hosts, process).run(|worker| train(worker, shard, &arguments))?
+            }
+            (None, _, shards) => run_threads(shards.len(), |worker| {
+                train(worker, &shards[worker.index()], &arguments)
+            })?
+            .concat(),
+            _ => return Err("with --hosts, each process takes one shard".into()),
+        };
+        Ok(io::stdout().write_all(text.as_bytes())?)
+    })
+}
+
+/// Returns what this worker has to print.
+fn train(worker: &Worker, path: &Path, arguments: &Arguments) -> Result<String> {
+    let Arguments { options, reading, .. } = arguments;
+    let input = match reading.open(path, &reading.table()) {
+        // A table without rows may still have a header.
+        Err(Error::Empty) => Reading { stream: true, ..reading.clone() }
+            .open(path, &reading.table())
+            .ok()
+            .filter(|input| !input.names.is_empty()),
+        Err(error @ Error::Parse { .. }) => {
+            return Err(Error::Format {
+                name: path.display().to_string(),
+                reason: error.to_string(),
+            });
+        }
+        input => Some(input?),
+    };
+    let local = input.as_ref().map(|Input { source, .. }| &**source as &dyn Source);
+    let data = if reading.is_svmlight(path) {
+        worker.sparse_shard(local)?
+    } else {
+        worker.shard(local)?
+    };
+    let names = input.as_ref().map_or(&[][..], |input| &input.names);
+    check_same_columns(worker, names)?;
+
+    let job = Job { options, data: &data, names, one_pass: false, leads: worker.index() == 0 };
+    let fitted = job.run()?;
+    if arguments.traffic && job.leads {
+        let traffic = worker.traffic();
+        eprintln!("{} exchanges, {} bytes from each worker", traffic.exchanges, traffic.bytes);
+    }
+    let text = cli::output::describe(&job, &fitted)?;
+    Ok(if job.leads { text } else { String::new() })
+}
+
+/// Columns in another order would be fitted as if they were the same. Shards without a header,
+/// whose names are numbers, have nothing to compare.
+fn check_same_columns(worker: &Worker, names: &[String]) -> Result<()> {
+    let mut hasher = DefaultHasher::new();
+    names.hash(&mut hasher);
+    let named = names.iter().any(|name| name.parse::<usize>().is_err());
+    let mut hashes = worker.gather(if named { (hasher.finish() >> 12) as f64 } else { -1.0 })?;
+    hashes.retain(|&hash| hash >= 0.0);
+    if hashes.iter().all(|&hash| hash == hashes[0]) {
+        return Ok(());
+    }
+    Err(Error::Cluster("the shards' columns differ in name or order".into()))
+}

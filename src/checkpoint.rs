@@ -1,0 +1,205 @@
+//! Saving models, and training runs to resume (feature `serde`).
+//!
+//! Files are JSON with a version number, and every later release opens them. Numbers come back with
+//! the same bits, so a resumed run equals the unbroken one. A save replaces the file in one step:
+//! a kill or a full disk leaves the previous file whole.
+//!
+//! ```
+//! use talweg::checkpoint;
+//! use talweg::prelude::*;
+//!
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let path = folder.path().join("run.json");
+//! let (data, _) = talweg::synthetic::regression(1000, 3, 0)?;
+//! let (mut model, mut sgd) = (LinearModel::new(3), Sgd::new(InverseSqrt::new(0.1)));
+//! sgd.fit(&mut model, &data, &SquaredLoss, 4)?;
+//! checkpoint::save(&path, &model, &sgd)?;
+//!
+//! let (mut resumed, mut loaded): (LinearModel, Sgd<InverseSqrt>) = checkpoint::load(&path)?;
+//! loaded.fit(&mut resumed, &data, &SquaredLoss, 6)?;
+//! sgd.fit(&mut model, &data, &SquaredLoss, 6)?;
+//! assert_eq!(resumed, model);
+//! # Ok::<(), talweg::Error>(())
+//! ```
+//!
+//! The loss and the data are not stored, and closures cannot be. [`Auto`](crate::Auto) has no state
+//! of its own: save its model, and fit that again.
+
+use std::fs;
+use std::path::Path;
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::io::replace_file;
+use crate::model::{Model, check_params};
+use crate::optimizer::{GradientDescent, MiniBatch, Sgd};
+use crate::schedule::Schedule;
+
+const FORMAT: &str = "talweg";
+const VERSION: u64 = 1;
+
+/// An optimizer that can be saved in a checkpoint.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be saved in a checkpoint",
+    note = "`Auto` has no state to save: use `save_model`",
+    note = "a closure cannot be saved: give the schedule a type that derives serde's traits"
+)]
+pub trait Resumable: Serialize + DeserializeOwned {
+    /// Says why this optimizer cannot go on with a model of `n_params` parameters, if it cannot.
+    fn check_resumable(&self, n_params: usize) -> Result<(), String>;
+}
+
+macro_rules! resumable {
+    ($($name:ident),*) => {$(
+        impl<S: Schedule + Serialize + DeserializeOwned> Resumable for $name<S> {
+            fn check_resumable(&self, n_params: usize) -> Result<(), String> {
+                self.check_loaded(n_params)
+            }
+        }
+    )*};
+}
+
+resumable!(GradientDescent, Sgd, MiniBatch);
+
+/// Saves a model.
+pub fn save_model<M: Model + Serialize + DeserializeOwned>(
+    path: impl AsRef<Path>,
+    model: &M,
+) -> Result<()> {
+    write::<M, (), ()>(path.as_ref(), model, None, None)
+}
+
+/// Saves a model with notes of your own, such as the names of its features.
+pub fn save_model_with_notes<M, N>(path: impl AsRef<Path>, model: &M, notes: &N) -> Result<()>
+where
+    M: Model + Serialize + DeserializeOwned,
+    N: Serialize + DeserializeOwned,
+{
+    write::<M, (), N>(path.as_ref(), model, None, Some(notes))
+}
+
+/// Saves a model and its optimizer.
+pub fn save<M, O>(path: impl AsRef<Path>, model: &M, optimizer: &O) -> Result<()>
+where
+    M: Model + Serialize + DeserializeOwned,
+    O: Resumable,
+{
+    optimizer.check_resumable(model.params().len()).map_err(|reason| bad(path.as_ref(), reason))?;
+    write::<M, O, ()>(path.as_ref(), model, Some(optimizer), None)
+}
+
+/// Loads the model from any file that this module wrote.
+///
+/// # Errors
+/// [`Error::Format`] if the file is truncated, inconsistent, of another type, or from a newer
+/// release. The same goes for the other loaders.
+pub fn load_model<M: Model + DeserializeOwned>(path: impl AsRef<Path>) -> Result<M> {
+    read::<M, IgnoredAny, IgnoredAny>(path.as_ref()).map(|file| file.model)
+}
+
+/// Loads a model, and its notes if it has any.
+pub fn load_model_with_notes<M, N>(path: impl AsRef<Path>) -> Result<(M, Option<N>)>
+where
+    M: Model + DeserializeOwned,
+    N: DeserializeOwned,
+{
+    read::<M, IgnoredAny, N>(path.as_ref()).map(|file| (file.model, file.notes))
+}
+
+/// Loads a model and its optimizer, as the types that they were saved from.
+pub fn load<M: Model + DeserializeOwned, O: Resumable>(path: impl AsRef<Path>) -> Result<(M, O)> {
+    let path = path.as_ref();
+    let Contents { model, optimizer, .. } = read::<M, O, IgnoredAny>(path)?;
+    let optimizer = optimizer
+        .ok_or_else(|| bad(path, "it holds a model but no optimizer; use `load_model`"))?;
+    optimizer.check_resumable(model.params().len()).map_err(|reason| bad(path, reason))?;
+    Ok((model, optimizer))
+}
+
+#[derive(Serialize, Deserialize)]
+struct Contents<M, O, N> {
+    format: String,
+    version: u64,
+    precision: String,
+    model: M,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    optimizer: Option<O>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    notes: Option<N>,
+}
+
+/// The part that every version has.
+#[derive(Deserialize)]
+struct Preamble {
+    format: String,
+    version: u64,
+}
+
+fn precision<M: Model>() -> &'static str {
+    if size_of::<M::Scalar>() == 4 { "f32" } else { "f64" }
+}
+
+fn bad(path: &Path, reason: impl ToString) -> Error {
+    Error::Format { name: path.display().to_string(), reason: reason.to_string() }
+}
+
+fn write<M, O, N>(path: &Path, model: &M, optimizer: Option<&O>, notes: Option<&N>) -> Result<()>
+where
+    M: Model + Serialize + DeserializeOwned,
+    O: Serialize + DeserializeOwned,
+    N: Serialize + DeserializeOwned,
+{
+    model.validate()?;
+    check_params(model.params())?;
+    let (format, precision) = (FORMAT.into(), precision::<M>().into());
+    let contents = Contents { format, version: VERSION, precision, model, optimizer, notes };
+    let mut bytes = serde_json::to_vec(&contents).map_err(|error| bad(path, error))?;
+    bytes.push(b'\n');
+    // JSON has no NaN, for one, and a good file must not be replaced by one that will not load.
+    parse::<M, O, N>(&bytes)
+        .map_err(|reason| bad(path, format!("not saved, as it would not load: {reason}")))?;
+    replace_file(path, &bytes).map_err(|cause| Error::io(path.display(), cause))
+}
+
+fn read<M, O, N>(path: &Path) -> Result<Contents<M, O, N>>
+where
+    M: Model + DeserializeOwned,
+    O: DeserializeOwned,
+    N: DeserializeOwned,
+{
+    let bytes = fs::read(path).map_err(|cause| Error::io(path.display(), cause))?;
+    parse(&bytes).map_err(|reason| bad(path, reason))
+}
+
+fn parse<M, O, N>(bytes: &[u8]) -> Result<Contents<M, O, N>, String>
+where
+    M: Model + DeserializeOwned,
+    O: DeserializeOwned,
+    N: DeserializeOwned,
+{
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    match serde_json::from_slice(bytes) {
+        Err(error) if error.is_eof() => return Err("the file is truncated".into()),
+        Err(error) => return Err(format!("not a talweg file ({error})")),
+        Ok(Preamble { format, version }) if format != FORMAT || version == 0 => {
+            return Err("not a talweg file".into());
+        }
+        Ok(Preamble { version, .. }) if version > VERSION => {
+            return Err(format!(
+                "format version {version} is newer than this release's {VERSION}; upgrade talweg"
+            ));
+        }
+        Ok(_) => {}
+    }
+    let contents: Contents<M, O, N> = serde_json::from_slice(bytes).map_err(|error| {
+        format!("inconsistent, or saved from other types than were asked for: {error}")
+    })?;
+    let expected = precision::<M>();
+    if contents.precision != expected {
+        return Err(format!("the model's precision is {:?}, not {expected:?}", contents.precision));
+    }
+    contents.model.validate().map_err(|error| error.to_string())?;
+    Ok(contents)
+}

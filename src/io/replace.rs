@@ -1,0 +1,34 @@
+//! Replacing a file in one step.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+/// Writes `bytes` beside `path`, and renames them over it once they are on the disk.
+pub(crate) fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // Through a link, it is the target that is replaced.
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let existing = path.metadata().ok();
+    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+        return Err(io::Error::new(ErrorKind::InvalidInput, "not a regular file"));
+    }
+    let (mut file, draft) = create_draft(&path)?;
+    let written = existing
+        .map_or(Ok(()), |metadata| file.set_permissions(metadata.permissions()))
+        .and_then(|()| file.write_all(bytes))
+        .and_then(|()| file.sync_all());
+    drop(file);
+    written.and_then(|()| fs::rename(&draft, &path)).inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+/// A new file that no other writer has, and that overwrites nothing.
+fn create_draft(path: &Path) -> io::Result<(File, PathBuf)> {
+    let mut attempt = 0_u64;
+    loop {
+        let draft = path.with_file_name(format!(".talweg-{}-{attempt}.tmp", std::process::id()));
+        match File::create_new(&draft) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => attempt += 1,
+            created => return created.map(|file| (file, draft)),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! A text file as a [`Source`].
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::SystemTime;
+use std::{fmt, io};
+
+use super::text::{Parser, open};
+use crate::data::{Dataset, RowBuffer, Source};
+use crate::error::{Error, Result};
+use crate::kernel::Real;
+
+const CHUNK_BYTES: usize = 8 << 20;
+
+pub(super) type BoxedParser<T> = Box<dyn Parser<T> + Send>;
+type Reopen<T> = Box<dyn Fn(File, String) -> Result<BoxedParser<T>> + Send + Sync>;
+
+/// Text that is parsed anew on each pass, 8 MiB of numbers at a time, so its size does not matter.
+///
+/// A file that changes while the stream exists is an [error](Error::Changed). Standard input, a
+/// pipe or any other reader allows [one pass](Error::Exhausted).
+///
+/// ```
+/// use talweg::io::{Stream, Svmlight};
+/// use talweg::prelude::*;
+///
+/// let input = "1 1:0.5 3:1\n-1 2:1\n".as_bytes(); // or std::io::stdin()
+/// let stream: Stream = Svmlight::new().with_features(3).stream_from(input)?;
+/// let mut model = LinearModel::new(stream.n_features());
+/// Sgd::new(Constant::new(0.1)).fit(&mut model, &stream, &LogisticLoss, 1)?;
+/// # Ok::<(), talweg::Error>(())
+/// ```
+pub struct Stream<T = f64> {
+    pub(super) n_features: usize,
+    pub(super) feature_names: Vec<String>,
+    /// The parser that the next scan takes over, if one is open already.
+    opened: Mutex<Option<BoxedParser<T>>>,
+    file: Option<Rereadable<T>>,
+}
+
+struct Rereadable<T> {
+    path: PathBuf,
+    reopen: Reopen<T>,
+    stamp: Stamp,
+    /// Of the first complete pass. It catches an edit that keeps the size and the time.
+    digest: OnceLock<u64>,
+}
+
+type Stamp = (u64, Option<SystemTime>);
+
+fn stamp(path: &Path) -> io::Result<Option<Stamp>> {
+    let metadata = path.metadata()?;
+    Ok(metadata.is_file().then(|| (metadata.len(), metadata.modified().ok())))
+}
+
+impl<T: Real> Stream<T> {
+    pub(super) fn once(parser: BoxedParser<T>, n_features: usize) -> Self {
+        Self { n_features, feature_names: Vec::new(), opened: Mutex::new(Some(parser)), file: None }
+    }
+
+    /// Allows more passes, if `path` is a regular file.
+    pub(super) fn rereading(self, path: &Path, reopen: Reopen<T>) -> Result<Self> {
+        let describe = |cause| Error::io(path.display(), cause);
+        let Some(stamp) = stamp(path).map_err(describe)? else { return Ok(self) };
+        let path = std::path::absolute(path).map_err(describe)?;
+        let file = Some(Rereadable { path, reopen, stamp, digest: OnceLock::new() });
+        Ok(Self { file, ..self })
+    }
+
+    /// The names of a table's feature columns. Svmlight has none.
+    pub fn feature_names(&self) -> &[String] {
+        &self.feature_names
+    }
+
+    fn next_parser(&self) -> Result<BoxedParser<T>> {
+        if let Some(parser) = self.opened.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            return Ok(parser);
+        }
+        let file = self.file.as_ref().ok_or(Error::Exhausted)?;
+        let (input, name) = open(&file.path)?;
+        (file.reopen)(input, name)
+    }
+
+    /// Checks that the file is as it was: by its size and time, and by the `digest` of a whole pass.
+    fn check_unchanged(&self, digest: Option<u64>) -> Result<()> {
+        let Some(file) = &self.file else { return Ok(()) };
+        let same_rows = digest.is_none_or(|digest| *file.digest.get_or_init(|| digest) == digest);
+        match stamp(&file.path) {
+            Ok(stamp) if stamp == Some(file.stamp) && same_rows => Ok(()),
+            Ok(_) => Err(Error::Changed(file.path.display().to_string())),
+            Err(cause) => Err(Error::io(file.path.display(), cause)),
+        }
+    }
+}
+
+impl<T: Real> Source<T> for Stream<T> {
+    fn n_features(&self) -> usize {
+        self.n_features
+    }
+
+    fn scan(&self, visit: &mut dyn FnMut(&Dataset<'_, T>) -> Result<()>) -> Result<()> {
+        self.check_unchanged(None)?;
+        let mut parser = self.next_parser()?;
+        let (mut rows, mut digest, mut more) = (RowBuffer::new(self.n_features), 0, true);
+        while more {
+            rows.reset(self.n_features);
+            while more && rows.bytes() < CHUNK_BYTES {
+                // If the file has changed, that is the cause to name.
+                more = parser
+                    .next_row(&mut rows)
+                    .or_else(|error| self.check_unchanged(None).and(Err(error)))?;
+            }
+            digest = rows.digest(digest);
+            rows.dataset().map_or(Ok(()), |chunk| visit(&chunk))?;
+        }
+        self.check_unchanged(Some(digest))
+    }
+}
+
+impl<T> fmt::Debug for Stream<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = self.file.as_ref().map(|file| &file.path);
+        let mut fields = f.debug_struct("Stream");
+        fields.field("path", &path).field("n_features", &self.n_features).finish_non_exhaustive()
+    }
+}

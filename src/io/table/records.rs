@@ -1,0 +1,122 @@
+//! Cells and line numbers from the `csv` crate, within limits.
+
+use std::borrow::Cow;
+use std::io::{self, Read};
+
+use csv::{ByteRecord, ReaderBuilder, Terminator};
+
+use super::super::text::{MAX_LINE_BYTES, line_error};
+use crate::error::{Error, Result};
+
+/// The most columns that a table may have.
+pub const MAX_COLUMNS: usize = 1 << 20;
+const BUFFER_BYTES: usize = 1 << 16;
+
+pub(super) struct Records<R> {
+    reader: csv::Reader<Guarded<io::Chain<R, &'static [u8]>>>,
+    name: String,
+    record: ByteRecord,
+}
+
+impl<R: Read> Records<R> {
+    pub fn new(input: R, name: String, delimiter: u8, lone_returns: bool) -> Self {
+        // With every record ended by one `\n`, the crate's line count is exact. A `\r` before it is
+        // trimmed with the spaces.
+        let input =
+            Guarded { input: input.chain(&b"\n"[..]), lone_returns, allowance: 0, ended: false };
+        let reader = ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(delimiter)
+            .terminator(Terminator::Any(b'\n'))
+            .buffer_capacity(BUFFER_BYTES)
+            .from_reader(input);
+        Self { reader, name, record: ByteRecord::new() }
+    }
+
+    /// Moves to the next record that is not blank, or returns `false` at the end.
+    pub fn advance(&mut self) -> Result<bool> {
+        loop {
+            self.reader.get_mut().allowance = MAX_LINE_BYTES + BUFFER_BYTES;
+            let read = self.reader.read_byte_record(&mut self.record);
+            let more = read.map_err(|error| match error.into_kind() {
+                csv::ErrorKind::Io(cause) => Error::io(&self.name, cause),
+                other => line_error(self.reader.position().line(), format!("{other:?}")),
+            })?;
+            let Guarded { allowance, ended, .. } = *self.reader.get_ref();
+            let reason = if ended && allowance == 0 {
+                "the row is longer than the limit of 32 MiB, or a quote is never closed"
+            } else if !more {
+                return Ok(false);
+            } else if ended {
+                "a quote is never closed"
+            } else if self.record.len() > MAX_COLUMNS {
+                "the row has more than the limit of 1048576 columns"
+            } else if self.cells().all(<[u8]>::is_empty) {
+                continue;
+            } else {
+                return Ok(true);
+            };
+            return Err(line_error(self.line(), reason));
+        }
+    }
+
+    /// The line on which the present record starts.
+    pub fn line(&self) -> u64 {
+        let inside = self.record.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64;
+        self.reader
+            .position()
+            .line()
+            .saturating_sub(inside + u64::from(!self.reader.get_ref().ended))
+    }
+
+    pub fn len(&self) -> usize {
+        self.record.len()
+    }
+
+    pub fn is_prose(&self) -> bool {
+        self.len() > 1 && self.record.iter().skip(1).all(|cell| cell.starts_with(b" "))
+    }
+
+    pub fn cell(&self, column: usize) -> &[u8] {
+        self.record.get(column).unwrap_or_default().trim_ascii()
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = &[u8]> {
+        self.record.iter().map(<[u8]>::trim_ascii)
+    }
+}
+
+/// A cell's text, without spaces of any kind around it, or the quotes that follow a space.
+pub(super) fn text(cell: &[u8]) -> Cow<'_, str> {
+    fn bare(text: &str) -> &str {
+        let text = text.trim();
+        text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(text, str::trim)
+    }
+    match String::from_utf8_lossy(cell) {
+        Cow::Borrowed(text) => bare(text).into(),
+        Cow::Owned(text) => bare(&text).to_owned().into(),
+    }
+}
+
+/// Ends the input early when one record takes too much of it.
+struct Guarded<R> {
+    input: R,
+    /// Whether lines end with `\r` alone.
+    lone_returns: bool,
+    allowance: usize,
+    ended: bool,
+}
+
+impl<R: Read> Read for Guarded<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let room = buffer.len().min(self.allowance);
+        let read = if room == 0 { 0 } else { self.input.read(&mut buffer[..room])? };
+        if self.lone_returns {
+            buffer[..read].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        }
+        self.allowance -= read;
+        self.ended = read == 0;
+        Ok(read)
+    }
+}
