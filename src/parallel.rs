@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// Below this many multiply-adds, a second thread costs more than it saves.
-const MIN_WORK: usize = 1 << 17;
+const MIN_WORK: usize = 1 << 16;
 const MAX_PARTS: usize = 64;
 
 /// How many parts to split `work` multiply-adds into, if each part fills `overhead` numbers.

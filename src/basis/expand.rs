@@ -84,4 +84,8 @@ impl<T: Real> Source<T> for Expanded<'_, T> {
     fn n_workers(&self) -> usize {
         self.source.n_workers()
     }
+
+    fn in_memory(&self) -> Option<&Dataset<'_, T>> {
+        self.source.in_memory().filter(|_| self.basis.is_identity())
+    }
 }

@@ -79,17 +79,23 @@ pub(super) fn serve(timely: &mut timely::worker::Worker, End { outbox, inbox }: 
             });
     });
 
-    let mut last_beat = Instant::now();
+    let (mut last_beat, mut unsent) = (Instant::now(), false);
     loop {
         match inbox.try_recv() {
-            Ok(message) => input.send(message),
+            Ok(message) => {
+                input.send(message);
+                unsent = true;
+            }
             Err(TryRecvError::Disconnected) => return drop(ManuallyDrop::into_inner(input)),
             Err(TryRecvError::Empty) => {
                 if last_beat.elapsed() >= HEARTBEAT {
                     input.send(Message::Alive(timely.index()));
-                    last_beat = Instant::now();
+                    (last_beat, unsent) = (Instant::now(), true);
                 }
-                input.flush();
+                // Timely holds messages back until their epoch is over.
+                if std::mem::take(&mut unsent) {
+                    input.advance_to(input.time() + 1);
+                }
                 timely.step_or_park(Some(HEARTBEAT));
             }
         }

@@ -206,6 +206,10 @@ impl<T: Real> Source<T> for Shard<'_, T> {
     fn n_workers(&self) -> usize {
         self.worker.n_workers
     }
+
+    fn in_memory(&self) -> Option<&Dataset<'_, T>> {
+        self.local?.in_memory()
+    }
 }
 
 impl<T: Real> fmt::Debug for Shard<'_, T> {

@@ -44,10 +44,6 @@ impl<T: Real> RowBuffer<T> {
         })
     }
 
-    pub fn reserve(&mut self, values: usize) {
-        self.values.reserve(values);
-    }
-
     /// Empties the buffer for rows of `n_features`, and keeps its memory.
     pub fn reset(&mut self, n_features: usize) {
         self.n_features = n_features;

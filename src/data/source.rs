@@ -55,6 +55,12 @@ pub trait Source<T: Real = f64> {
     fn n_workers(&self) -> usize {
         1
     }
+
+    /// The local rows, if they lie in memory, so that a sample of them needs no copy.
+    #[doc(hidden)]
+    fn in_memory(&self) -> Option<&Dataset<'_, T>> {
+        None
+    }
 }
 
 impl<T: Real> Source<T> for Dataset<'_, T> {
@@ -64,6 +70,10 @@ impl<T: Real> Source<T> for Dataset<'_, T> {
 
     fn scan(&self, visit: &mut dyn FnMut(&Dataset<'_, T>) -> Result<()>) -> Result<()> {
         visit(self)
+    }
+
+    fn in_memory(&self) -> Option<&Dataset<'_, T>> {
+        Some(self)
     }
 }
 

@@ -2,13 +2,14 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::lanes::{load, load_wide, load_wide_part, store};
-use super::matrix::{Matrix, Rows, group, lookahead, upcoming};
-use super::memory::prefetch;
+use super::lanes::{load, load_wide, load_wide_over, store, unpack};
+use super::matrix::{Group, Matrix, Rows, prefetch_sparse, rows_in};
 use super::{Real, dispatch};
 
 /// Rows per trip. They share each load of the weights or of the gradient.
 const GROUP: usize = 4;
+/// A block of this size is still in the first-level cache when the second half reads it.
+pub const BLOCK_BYTES: usize = 16 << 10;
 
 /// Sets `out[i * stride]` to `rows[i] · weights + bias`.
 pub fn dot_rows<T: Real, W: Real>(
@@ -25,6 +26,7 @@ pub fn dot_rows<T: Real, W: Real>(
         }
         Matrix::Sparse { offsets, indices, values } => {
             for i in 0..rows.len() {
+                prefetch_sparse(matrix, rows, i, weights);
                 let span = offsets[rows.get(i)]..offsets[rows.get(i) + 1];
                 let entries = indices[span.clone()].iter().zip(&values[span]);
                 let dot: f64 = entries.map(|(&j, x)| x.widen() * weights[j].widen()).sum();
@@ -48,6 +50,7 @@ pub fn add_rows<T: Real>(
         }
         Matrix::Sparse { offsets, indices, values } => {
             for i in (0..rows.len()).filter(|i| factors[i * stride] != 0.0) {
+                prefetch_sparse(matrix, rows, i, sum);
                 let span = offsets[rows.get(i)]..offsets[rows.get(i) + 1];
                 let factor = factors[i * stride];
                 for (&j, x) in indices[span.clone()].iter().zip(&values[span]) {
@@ -69,28 +72,37 @@ pub struct DotRows<'a, T, W> {
 
 impl<T: Real, W: Real> DotRows<'_, T, W> {
     #[inline(always)]
-    fn trip<S: Simd, const N: usize>(&mut self, simd: S, position: usize, ahead: usize) {
-        let width = self.weights.len();
+    fn trip<S: Simd, const N: usize>(
+        &mut self,
+        simd: S,
+        position: usize,
+        ahead: usize,
+        tail: S::f64s,
+    ) {
+        let (values, width) = (self.values, self.weights.len());
         let whole = width - width % S::F64_LANES;
-        let x: [_; N] = group(self.values, width, self.rows, position);
-        let next: [_; N] = upcoming(width, self.rows, position + ahead);
-        let mut sums = [simd.splat_f64s(0.0); N];
+        let group = Group::<N>::new(values.len(), width, self.rows, position, ahead);
+        let mut sums = [tail; N];
+        for i in 0..N {
+            sums[i] = simd.mul_f64s(load_wide_over::<S, T>(values, group.starts[i] + whole), tail);
+        }
         let mut at = 0;
         while at < whole {
+            group.prefetch(values, false, at);
             // SAFETY: the weights and each row hold `width` numbers, and `whole` is at most that.
-            let w = unsafe { load_wide::<S, W>(self.weights, at) };
-            for i in 0..N {
-                prefetch(self.values, next[i] + at);
-                // SAFETY: as above.
-                sums[i] = simd.mul_add_e_f64s(unsafe { load_wide::<S, T>(x[i], at) }, w, sums[i]);
+            unsafe {
+                let w = load_wide::<S, W>(self.weights, at);
+                for i in 0..N {
+                    let x = load_wide::<S, T>(values, group.starts[i] + at);
+                    sums[i] = simd.mul_add_e_f64s(x, w, sums[i]);
+                }
             }
             at += S::F64_LANES;
         }
-        let w = load_wide_part(simd, &self.weights[whole..]);
+        group.prefetch(values, false, whole);
+        group.prefetch(values, false, whole + S::F64_LANES - 1);
         for i in 0..N {
-            prefetch(self.values, next[i] + whole);
-            let sum = simd.mul_add_e_f64s(load_wide_part(simd, &x[i][whole..]), w, sums[i]);
-            self.out[(position + i) * self.stride] = simd.reduce_sum_f64s(sum) + self.bias;
+            self.out[(position + i) * self.stride] = simd.reduce_sum_f64s(sums[i]) + self.bias;
         }
     }
 }
@@ -100,12 +112,14 @@ impl<T: Real, W: Real> WithSimd for DotRows<'_, T, W> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
-        let (len, ahead) = (self.rows.len(), lookahead::<T>(self.weights.len()));
+        let (len, width) = (self.rows.len(), self.weights.len());
+        let ahead = rows_in::<T>(2 * BLOCK_BYTES, width);
+        let tail = load_wide_over::<S, W>(self.weights, width - width % S::F64_LANES);
         for trip in 0..len / GROUP {
-            self.trip::<S, GROUP>(simd, trip * GROUP, ahead);
+            self.trip::<S, GROUP>(simd, trip * GROUP, ahead, tail);
         }
         for position in len - len % GROUP..len {
-            self.trip::<S, 1>(simd, position, ahead);
+            self.trip::<S, 1>(simd, position, ahead, tail);
         }
     }
 }
@@ -119,31 +133,43 @@ pub struct AddRows<'a, T> {
 }
 
 impl<T: Real> AddRows<'_, T> {
-    /// The last, partial vector of the sum stays in `tail`: reloading a masked store is slow.
+    /// The last, partial vector of the sum stays in `tail`, whose extra lanes collect junk.
     #[inline(always)]
-    fn trip<S: Simd, const N: usize>(&mut self, simd: S, position: usize, tail: &mut S::f64s) {
-        let width = self.sum.len();
+    fn trip<S: Simd, const N: usize>(
+        &mut self,
+        simd: S,
+        position: usize,
+        ahead: usize,
+        tail: &mut S::f64s,
+    ) {
+        let (values, width) = (self.values, self.sum.len());
         let whole = width - width % S::F64_LANES;
-        let x: [_; N] = group(self.values, width, self.rows, position);
+        let group = Group::<N>::new(values.len(), width, self.rows, position, ahead);
         let mut factors = [simd.splat_f64s(0.0); N];
         let mut part = simd.splat_f64s(0.0);
         for i in 0..N {
             factors[i] = simd.splat_f64s(self.factors[(position + i) * self.stride]);
-            part = simd.mul_add_e_f64s(load_wide_part(simd, &x[i][whole..]), factors[i], part);
+            let x = load_wide_over::<S, T>(values, group.starts[i] + whole);
+            part = simd.mul_add_e_f64s(x, factors[i], part);
         }
         *tail = simd.add_f64s(*tail, part);
         let mut at = 0;
         while at < whole {
+            group.prefetch(values, true, at);
             // SAFETY: the sum and each row hold `width` numbers, and `whole` is at most that.
             unsafe {
-                let mut part = simd.mul_f64s(load_wide::<S, T>(x[0], at), factors[0]);
+                let mut part =
+                    simd.mul_f64s(load_wide::<S, T>(values, group.starts[0] + at), factors[0]);
                 for i in 1..N {
-                    part = simd.mul_add_e_f64s(load_wide::<S, T>(x[i], at), factors[i], part);
+                    let x = load_wide::<S, T>(values, group.starts[i] + at);
+                    part = simd.mul_add_e_f64s(x, factors[i], part);
                 }
                 store::<S, f64>(self.sum, at, simd.add_f64s(load::<S, f64>(self.sum, at), part));
             }
             at += S::F64_LANES;
         }
+        group.prefetch(values, true, whole);
+        group.prefetch(values, true, whole + S::F64_LANES - 1);
     }
 }
 
@@ -152,14 +178,15 @@ impl<T: Real> WithSimd for AddRows<'_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
-        let (len, whole) = (self.rows.len(), self.sum.len() - self.sum.len() % S::F64_LANES);
-        let mut tail = simd.partial_load_f64s(&self.sum[whole..]);
+        let (len, width) = (self.rows.len(), self.sum.len());
+        let (ahead, mut tail) = (rows_in::<T>(2 * BLOCK_BYTES, width), simd.splat_f64s(0.0));
         for trip in 0..len / GROUP {
-            self.trip::<S, GROUP>(simd, trip * GROUP, &mut tail);
+            self.trip::<S, GROUP>(simd, trip * GROUP, ahead, &mut tail);
         }
         for position in len - len % GROUP..len {
-            self.trip::<S, 1>(simd, position, &mut tail);
+            self.trip::<S, 1>(simd, position, ahead, &mut tail);
         }
-        simd.partial_store_f64s(&mut self.sum[whole..], tail);
+        let ends = self.sum[width - width % S::F64_LANES..].iter_mut();
+        ends.zip(unpack::<S, f64>(tail)).for_each(|(sum, term)| *sum += term);
     }
 }

@@ -2,25 +2,29 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::lanes::{lanes, load, store};
-use super::matrix::{Matrix, Rows, group, lookahead, prefetch_sparse, upcoming};
-use super::memory::prefetch;
+use super::lanes::{MAX_LANES, lanes, load, load_over, store, unpack};
+use super::matrix::{Group, Matrix, Rows, prefetch_sparse, rows_in};
 use super::{Real, dispatch};
 
 /// Rows per trip.
 const GROUP: usize = 4;
+/// How far to prefetch: enough to hide the latency of memory, and within the first-level cache.
+const AHEAD_BYTES: usize = 12 << 10;
+const AHEAD_ROWS: usize = 48;
 
-/// Calls `learn(position, w·x)` for each row in order, and adds `x` times its result to `weights`.
+/// Calls `learn(state, position, w·x)` for each row in order, and adds `x` times its result to
+/// `weights`. The state is passed in and out by value, so that it can live in registers.
 #[inline(always)]
-pub fn descend<T: Real>(
+pub fn descend<T: Real, State: Copy>(
     matrix: Matrix<T>,
     rows: Rows,
     weights: &mut [T],
-    mut learn: impl FnMut(usize, f64) -> f64,
-) {
+    mut state: State,
+    learn: impl Fn(&mut State, usize, f64) -> f64,
+) -> State {
     match matrix {
         Matrix::Dense { values, width } => {
-            dispatch(Descend { values, rows, weights: &mut weights[..width], learn });
+            dispatch(Descend { values, rows, weights: &mut weights[..width], state, learn })
         }
         Matrix::Sparse { offsets, indices, values } => {
             for i in 0..rows.len() {
@@ -28,21 +32,23 @@ pub fn descend<T: Real>(
                 let span = offsets[rows.get(i)]..offsets[rows.get(i) + 1];
                 let entries = indices[span.clone()].iter().zip(&values[span]);
                 let dot = entries.clone().map(|(&j, x)| x.widen() * weights[j].widen()).sum();
-                let factor = T::narrow(learn(i, dot));
+                let factor = T::narrow(learn(&mut state, i, dot));
                 entries.for_each(|(&j, &x)| weights[j] += factor * x);
             }
+            state
         }
     }
 }
 
-pub struct Descend<'a, T, F> {
+pub struct Descend<'a, T, State, F> {
     pub values: &'a [T],
     pub rows: Rows<'a>,
     pub weights: &'a mut [T],
+    pub state: State,
     pub learn: F,
 }
 
-impl<T: Real, F: FnMut(usize, f64) -> f64> Descend<'_, T, F> {
+impl<T: Real, State, F: Fn(&mut State, usize, f64) -> f64> Descend<'_, T, State, F> {
     /// Takes `N` exact steps with one load of the weights to predict and one to update.
     ///
     /// One step at a time would wait for each update before the next dot product. Instead,
@@ -53,37 +59,37 @@ impl<T: Real, F: FnMut(usize, f64) -> f64> Descend<'_, T, F> {
         simd: S,
         position: usize,
         ahead: usize,
-        tail: &mut T::Vector<S>,
+        (tail, mask): (&mut T::Vector<S>, T::Vector<S>),
     ) {
-        let (width, lanes) = (self.weights.len(), lanes::<S, T>());
+        let (values, width, lanes) = (self.values, self.weights.len(), lanes::<S, T>());
         let whole = width - width % lanes;
-        let x: [_; N] = group(self.values, width, self.rows, position);
-        let next: [_; N] = upcoming(width, self.rows, position + ahead);
+        let group = Group::<N>::new(values.len(), width, self.rows, position, ahead);
         let zero = T::splat(simd, T::zero());
 
         // `dots[i][i]` is `w·xᵢ`, and `dots[i][j]` is `xᵢ·xⱼ` for `j < i`.
         let mut dots = [[zero; N]; N];
         let mut ends = [zero; N];
         for i in 0..N {
-            prefetch(self.values, next[i] + whole);
-            prefetch(self.values, (next[i] + width).wrapping_sub(1));
-            ends[i] = T::load_part(simd, &x[i][whole..]);
+            ends[i] = T::times(simd, load_over::<S, T>(values, group.starts[i] + whole), mask);
         }
         let mut at = 0;
         while at < whole {
+            group.prefetch(values, false, at);
             let mut parts = [zero; N];
-            for i in 0..N {
-                prefetch(self.values, next[i] + at);
-                // SAFETY: the weights and each row hold `width` numbers; `whole` is at most that.
-                parts[i] = unsafe { load::<S, T>(x[i], at) };
+            // SAFETY: the weights and each row hold `width` numbers, and `whole` is at most that.
+            unsafe {
+                for i in 0..N {
+                    parts[i] = load::<S, T>(values, group.starts[i] + at);
+                }
+                add_products::<S, T, N>(simd, &mut dots, parts, load::<S, T>(self.weights, at));
             }
-            // SAFETY: as above.
-            add_products::<S, T, N>(simd, &mut dots, parts, unsafe {
-                load::<S, T>(self.weights, at)
-            });
             at += lanes;
         }
         add_products::<S, T, N>(simd, &mut dots, ends, *tail);
+        for second_half in [false, true] {
+            group.prefetch(values, second_half, whole);
+            group.prefetch(values, second_half, whole + lanes - 1);
+        }
 
         let mut totals = [[0.0; N]; N];
         for i in 0..N {
@@ -97,7 +103,7 @@ impl<T: Real, F: FnMut(usize, f64) -> f64> Descend<'_, T, F> {
             for j in 0..i {
                 dot += factors[j] * totals[i][j];
             }
-            factors[i] = (self.learn)(position + i, dot);
+            factors[i] = (self.learn)(&mut self.state, position + i, dot);
         }
 
         let mut steps = [zero; N];
@@ -107,11 +113,12 @@ impl<T: Real, F: FnMut(usize, f64) -> f64> Descend<'_, T, F> {
         }
         let mut at = 0;
         while at < whole {
+            group.prefetch(values, true, at);
             // SAFETY: as above.
             unsafe {
                 let mut w = load::<S, T>(self.weights, at);
                 for i in 0..N {
-                    w = T::fused(simd, steps[i], load::<S, T>(x[i], at), w);
+                    w = T::fused(simd, steps[i], load::<S, T>(values, group.starts[i] + at), w);
                 }
                 store::<S, T>(self.weights, at, w);
             }
@@ -135,21 +142,24 @@ fn add_products<S: Simd, T: Real, const N: usize>(
     }
 }
 
-impl<T: Real, F: FnMut(usize, f64) -> f64> WithSimd for Descend<'_, T, F> {
-    type Output = ();
+impl<T: Real, State, F: Fn(&mut State, usize, f64) -> f64> WithSimd for Descend<'_, T, State, F> {
+    type Output = State;
 
     #[inline(always)]
-    fn with_simd<S: Simd>(mut self, simd: S) {
+    fn with_simd<S: Simd>(mut self, simd: S) -> State {
         let (len, width) = (self.rows.len(), self.weights.len());
-        let (whole, ahead) = (width - width % lanes::<S, T>(), lookahead::<T>(width));
-        // The last, partial vector of weights stays in a register: reloading a masked store is slow.
-        let mut tail = T::load_part(simd, &self.weights[whole..]);
+        let whole = width - width % lanes::<S, T>();
+        let ahead = rows_in::<T>(AHEAD_BYTES, width).min(AHEAD_ROWS);
+        // The last, partial vector of weights stays in a register.
+        let mut tail = load_over::<S, T>(self.weights, whole);
+        let mask = load_over::<S, T>(&[T::one(); MAX_LANES][..width - whole], 0);
         for trip in 0..len / GROUP {
-            self.trip::<S, GROUP>(simd, trip * GROUP, ahead, &mut tail);
+            self.trip::<S, GROUP>(simd, trip * GROUP, ahead, (&mut tail, mask));
         }
         for position in len - len % GROUP..len {
-            self.trip::<S, 1>(simd, position, ahead, &mut tail);
+            self.trip::<S, 1>(simd, position, ahead, (&mut tail, mask));
         }
-        T::store_part(simd, &mut self.weights[whole..], tail);
+        self.weights[whole..].copy_from_slice(&unpack::<S, T>(tail)[..width - whole]);
+        self.state
     }
 }

@@ -29,7 +29,8 @@ impl WithSimd for AddGram<'_> {
     fn with_simd<S: Simd>(self, simd: S) {
         let Self { z, width, gram } = self;
         let lanes = S::F64_LANES;
-        assert!(width % PADDING == 0 && PADDING % (2 * lanes) == 0 && gram.len() == width * width);
+        assert!(width.is_multiple_of(PADDING) && PADDING.is_multiple_of(2 * lanes));
+        assert_eq!(gram.len(), width * width);
         for left in (0..width).step_by(2 * lanes) {
             for top in (0..left + 2 * lanes).step_by(TILE) {
                 let mut tile = [[simd.splat_f64s(0.0); 2]; TILE];

@@ -3,7 +3,7 @@
 use pulp::Simd;
 
 /// Unnameable outside the crate, which seals `Real`.
-pub trait Lanes: Copy + Default {
+pub trait Lanes: Copy + Default + 'static {
     type Vector<S: Simd>: Copy;
     const NAME: &'static str;
 
@@ -14,17 +14,25 @@ pub trait Lanes: Copy + Default {
         b: Self::Vector<S>,
         addend: Self::Vector<S>,
     ) -> Self::Vector<S>;
+    fn times<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
     fn total<S: Simd>(simd: S, vector: Self::Vector<S>) -> f64;
-    /// Loads fewer numbers than a vector holds, padded with zeros.
-    fn load_part<S: Simd>(simd: S, values: &[Self]) -> Self::Vector<S>;
-    fn store_part<S: Simd>(simd: S, values: &mut [Self], vector: Self::Vector<S>);
     /// The same memory, if `Self` is `f64`.
     fn as_doubles(values: &[Self]) -> Option<&[f64]>;
+    /// Passes `job` to whichever function takes this precision.
+    fn either<J: Job, R>(
+        job: J::Of<Self>,
+        single: impl FnOnce(J::Of<f32>) -> R,
+        double: impl FnOnce(J::Of<f64>) -> R,
+    ) -> R;
+}
+
+/// A type with a version for each precision, for places that cannot be generic.
+pub trait Job {
+    type Of<T: 'static>;
 }
 
 macro_rules! lanes {
-    ($t:ty, $vector:ident, $splat:ident, $fused:ident, $sum:ident, $load:ident, $store:ident,
-     $as_doubles:expr) => {
+    ($t:ty, $vector:ident, $splat:ident, $fused:ident, $times:ident, $sum:ident, $cast:expr, $pick:tt) => {
         impl Lanes for $t {
             type Vector<S: Simd> = S::$vector;
             const NAME: &'static str = stringify!($t);
@@ -38,27 +46,33 @@ macro_rules! lanes {
                 simd.$fused(a, b, c)
             }
             #[inline(always)]
+            fn times<S: Simd>(simd: S, a: S::$vector, b: S::$vector) -> S::$vector {
+                simd.$times(a, b)
+            }
+            #[inline(always)]
             fn total<S: Simd>(simd: S, vector: S::$vector) -> f64 {
                 simd.$sum(vector).into()
             }
             #[inline(always)]
-            fn load_part<S: Simd>(simd: S, values: &[Self]) -> S::$vector {
-                simd.$load(values)
-            }
-            #[inline(always)]
-            fn store_part<S: Simd>(simd: S, values: &mut [Self], vector: S::$vector) {
-                simd.$store(values, vector)
-            }
-            #[inline(always)]
             fn as_doubles(values: &[Self]) -> Option<&[f64]> {
-                $as_doubles(values)
+                $cast(values)
+            }
+            fn either<J: Job, R>(
+                job: J::Of<Self>,
+                single: impl FnOnce(J::Of<f32>) -> R,
+                double: impl FnOnce(J::Of<f64>) -> R,
+            ) -> R {
+                ((single, double).$pick)(job)
             }
         }
     };
 }
 
-lanes! { f32, f32s, splat_f32s, mul_add_e_f32s, reduce_sum_f32s, partial_load_f32s, partial_store_f32s, |_| None }
-lanes! { f64, f64s, splat_f64s, mul_add_e_f64s, reduce_sum_f64s, partial_load_f64s, partial_store_f64s, Some }
+lanes!(f32, f32s, splat_f32s, mul_add_e_f32s, mul_f32s, reduce_sum_f32s, |_| None, 0);
+lanes!(f64, f64s, splat_f64s, mul_add_e_f64s, mul_f64s, reduce_sum_f64s, Some, 1);
+
+/// The most numbers that any vector holds.
+pub const MAX_LANES: usize = 16;
 
 /// How many `T` one vector holds.
 #[inline(always)]
@@ -108,13 +122,42 @@ pub unsafe fn load_wide<S: Simd, T: Lanes + Into<f64>>(values: &[T], at: usize) 
     unsafe { load::<S, f64>(&wide, 0) }
 }
 
-/// Loads fewer than `S::F64_LANES` numbers as a vector of `f64`, padded with zeros.
+/// The vector that starts at `values[at]`, with zeros for whatever lies past the slice.
+///
+/// This loads the end of a row together with the start of the next, which the caller cancels.
+/// That is exact, as features are finite, and much faster than pulp's partial loads.
 #[inline(always)]
-pub fn load_wide_part<S: Simd, T: Lanes + Into<f64>>(simd: S, values: &[T]) -> S::f64s {
-    let vector = T::load_part(simd, values);
-    // SAFETY: a vector is made of `lanes` `T`s, which is at least `S::F64_LANES`.
-    unsafe {
-        let padded = std::slice::from_raw_parts((&raw const vector).cast::<T>(), lanes::<S, T>());
-        load_wide::<S, T>(padded, 0)
+pub fn load_over<S: Simd, T: Lanes>(values: &[T], at: usize) -> T::Vector<S> {
+    match values.get(at..at + lanes::<S, T>()) {
+        // SAFETY: the slice is one vector long.
+        Some(whole) => unsafe { load::<S, T>(whole, 0) },
+        // SAFETY: no vector is longer than the array.
+        None => unsafe { load::<S, T>(&last(values, at), 0) },
     }
+}
+
+/// Like [`load_over`], as a vector of `f64`.
+#[inline(always)]
+pub fn load_wide_over<S: Simd, T: Lanes + Into<f64>>(values: &[T], at: usize) -> S::f64s {
+    match values.get(at..at + S::F64_LANES) {
+        // SAFETY: the slice is one vector long.
+        Some(whole) => unsafe { load_wide::<S, T>(whole, 0) },
+        // SAFETY: no vector is longer than the array.
+        None => unsafe { load_wide::<S, T>(&last(values, at), 0) },
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn last<T: Lanes>(values: &[T], at: usize) -> [T; MAX_LANES] {
+    std::array::from_fn(|lane| values.get(at + lane).copied().unwrap_or_default())
+}
+
+/// The numbers in a vector, padded with zeros.
+#[inline(always)]
+pub fn unpack<S: Simd, T: Lanes>(vector: T::Vector<S>) -> [T; MAX_LANES] {
+    let mut values = [T::default(); MAX_LANES];
+    // SAFETY: no vector is longer than the array.
+    unsafe { store::<S, T>(&mut values, 0, vector) };
+    values
 }

@@ -69,6 +69,14 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// Prefetches the entry of a per-row `column` for a row some way after `position`.
+    #[inline(always)]
+    pub fn prefetch(self, column: &[f64], position: usize) {
+        if self.order.is_some() {
+            prefetch(column, self.peek(position + 32));
+        }
+    }
+
     /// Like `get`, for a position that may lie past the data; the result may, too.
     #[inline(always)]
     pub fn peek(self, position: usize) -> usize {
@@ -79,36 +87,49 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// How many rows of `width` numbers to prefetch ahead: enough to hide the latency of memory, and
-/// few enough to stay in the first-level cache.
-#[inline(always)]
-pub fn lookahead<T>(width: usize) -> usize {
-    (8192 / (width * size_of::<T>()).max(1)).clamp(4, 48)
+/// `N` dense rows that a kernel works on together, and the `N` that it prefetches meanwhile.
+pub struct Group<const N: usize> {
+    /// Where each row starts. The whole row is in bounds.
+    pub starts: [usize; N],
+    upcoming: [usize; N],
 }
 
-/// The `N` dense rows from `position` on.
-#[inline(always)]
-pub fn group<'a, T, const N: usize>(
-    values: &'a [T],
-    width: usize,
-    rows: Rows,
-    position: usize,
-) -> [&'a [T]; N] {
-    let mut group = [&values[..0]; N];
-    for (i, row) in group.iter_mut().enumerate() {
-        *row = &values[rows.get(position + i) * width..][..width];
+impl<const N: usize> Group<N> {
+    /// The rows from `position` on, in a matrix of `len` values.
+    #[inline(always)]
+    pub fn new(len: usize, width: usize, rows: Rows, position: usize, ahead: usize) -> Self {
+        let (mut starts, mut upcoming) = ([0; N], [0; N]);
+        if let Some(order) = rows.order {
+            for i in 0..N {
+                starts[i] = order[rows.start + position + i] * width;
+                upcoming[i] = rows.peek(position + ahead + i) * width;
+                assert!(starts[i] + width <= len);
+            }
+        } else {
+            for i in 0..N {
+                starts[i] = (rows.start + position + i) * width;
+                upcoming[i] = starts[i] + ahead * width;
+            }
+            assert!(starts[N - 1] + width <= len);
+        }
+        Self { starts, upcoming }
     }
-    group
+
+    /// Prefetches column `at` for the first or the second half of the upcoming rows. A kernel reads
+    /// its rows twice, and with one half each time, memory is kept busy throughout.
+    #[inline(always)]
+    pub fn prefetch<T>(&self, values: &[T], second_half: bool, at: usize) {
+        let half = if second_half { N / 2..N } else { 0..N / 2 };
+        for i in half {
+            prefetch(values, self.upcoming[i] + at);
+        }
+    }
 }
 
-/// Where the `N` dense rows from `position` on start, for prefetching.
+/// How many rows of `width` numbers take about `bytes`.
 #[inline(always)]
-pub fn upcoming<const N: usize>(width: usize, rows: Rows, position: usize) -> [usize; N] {
-    let mut starts = [0; N];
-    for (i, start) in starts.iter_mut().enumerate() {
-        *start = rows.peek(position + i) * width;
-    }
-    starts
+pub fn rows_in<T>(bytes: usize, width: usize) -> usize {
+    (bytes / (width * size_of::<T>()).max(1)).clamp(4, 256).next_multiple_of(4)
 }
 
 /// Prefetches for the sparse rows after `position`. Each stage needs what the one before fetched:

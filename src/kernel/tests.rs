@@ -51,7 +51,13 @@ fn check_rows<T: Real>(simd: impl Simd, width: usize, rows: Rows) {
         expected.iter_mut().zip(row(i)).for_each(|(w, x)| *w += factor * x.widen());
     }
     let mut weights = weights.to_vec();
-    simd.vectorize(Descend { values, rows, weights: &mut weights, learn });
+    simd.vectorize(Descend {
+        values,
+        rows,
+        weights: &mut weights,
+        state: (),
+        learn: |_: &mut (), i, dot| learn(i, dot),
+    });
     assert_close(&weights, &expected);
 }
 

@@ -2,7 +2,7 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::lanes::{load_wide, load_wide_part};
+use super::lanes::load_wide;
 use super::{Real, dispatch, vectorized};
 
 /// `a · b` over the shorter of the two, in `f64`.
@@ -31,13 +31,13 @@ impl<A: Real, B: Real> WithSimd for Dot<'_, A, B> {
         }
         let mut sum =
             simd.add_f64s(simd.add_f64s(sums[0], sums[1]), simd.add_f64s(sums[2], sums[3]));
-        while at < len {
-            let end = len.min(at + lanes);
-            let (a, b) = (load_wide_part(simd, &a[at..end]), load_wide_part(simd, &b[at..end]));
+        while at + lanes <= len {
+            // SAFETY: the loop's condition leaves a vector in both slices.
+            let (a, b) = unsafe { (load_wide::<S, A>(a, at), load_wide::<S, B>(b, at)) };
             sum = simd.mul_add_e_f64s(a, b, sum);
-            at = end;
+            at += lanes;
         }
-        simd.reduce_sum_f64s(sum)
+        (at..len).fold(simd.reduce_sum_f64s(sum), |sum, j| sum + a[j].widen() * b[j].widen())
     }
 }
 
@@ -71,7 +71,12 @@ pub fn sum<T: Real>(values: &[T], term: impl Fn(T) -> T) -> T {
                     *sum += term(value);
                 }
             }
-            sums.into_iter().sum::<T>() + rest.iter().map(|&value| term(value)).sum()
+            for half in [16, 8, 4, 2, 1] {
+                for way in 0..half {
+                    sums[way] += sums[way + half];
+                }
+            }
+            sums[0] + rest.iter().map(|&value| term(value)).sum()
         },
     )
 }

@@ -3,12 +3,14 @@
 mod classification;
 mod regression;
 mod softmax;
+mod steps;
 
 pub(crate) use classification::sigmoid;
 pub use classification::{HingeLoss, LogisticLoss};
 pub use regression::{HuberLoss, PoissonLoss, QuantileLoss, SquaredLoss};
 pub use softmax::Softmax;
 pub(crate) use softmax::{cross_entropy, into_probabilities};
+pub(crate) use steps::Steps;
 
 use crate::error::Result;
 use crate::kernel;
@@ -86,7 +88,7 @@ pub trait Loss: Sync {
         Ok(())
     }
 
-    /// Replaces predictions by derivatives, and fills in the values. Like the next method, it is
+    /// Replaces predictions by derivatives, and fills in the values. Like those below, it is
     /// here so that a loop behind `dyn Loss` is compiled for each loss, a downstream one too.
     #[doc(hidden)]
     fn evaluate_block(&self, predictions: &mut [f64], targets: &[f64], values: &mut [f64]) {
@@ -100,6 +102,22 @@ pub trait Loss: Sync {
                 }
             },
         );
+    }
+
+    #[doc(hidden)]
+    fn descend_f32(&self, steps: Steps<f32>) -> f64 {
+        steps.run(
+            #[inline(always)]
+            |prediction, target| self.value_and_derivative(prediction, target),
+        )
+    }
+
+    #[doc(hidden)]
+    fn descend_f64(&self, steps: Steps<f64>) -> f64 {
+        steps.run(
+            #[inline(always)]
+            |prediction, target| self.value_and_derivative(prediction, target),
+        )
     }
 
     /// The total loss of predicting zero, or `None` if some target is not accepted.

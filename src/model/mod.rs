@@ -7,6 +7,6 @@ mod traits;
 
 pub(crate) use layout::{Layout, Linear};
 pub use linear::LinearModel;
-pub(crate) use pass::{BlockLoss, Scorer, Scratch, Sums, accumulate, full_pass};
+pub(crate) use pass::{BlockLoss, Scorer, Scratch, Sums, accumulate};
 pub use traits::Model;
 pub(crate) use traits::{check_params, check_setup, with_scorer};

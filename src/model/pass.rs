@@ -1,6 +1,6 @@
 //! The loss and its gradient, summed over rows. Every batch method goes through here.
 
-use crate::data::{Batch, Source, scan_numbered};
+use crate::data::{Batch, Source};
 use crate::error::{Error, Result};
 use crate::kernel::{self, Matrix, Real, Rows};
 use crate::objective::Criterion;
@@ -111,10 +111,7 @@ fn accumulate_here<T: Real>(
     sums: &mut Sums,
     scratch: &mut Scratch,
 ) {
-    // A block is still in the first-level cache when the backward half reads it again.
-    const BLOCK_BYTES: usize = 16 << 10;
-    let row_bytes = (batch.matrix.row_size() * size_of::<T>()).max(1);
-    let block_rows = (BLOCK_BYTES / row_bytes).clamp(4, 256).next_multiple_of(4);
+    let block_rows = kernel::rows_in::<T>(kernel::BLOCK_BYTES, batch.matrix.row_size());
     let (n_outputs, n_values) = (scorer.n_outputs(), loss.n_values());
     let needed = block_rows.min(batch.len()) * (n_outputs + n_values + 2);
     scratch.0.resize(needed.max(scratch.0.len()), 0.0);
@@ -148,19 +145,4 @@ fn weigh(values: &mut [f64], per_row: usize, weights: &[f64]) {
     for (row, &weight) in values.chunks_mut(per_row).zip(weights) {
         row.iter_mut().for_each(|value| *value = if weight > 0.0 { weight * *value } else { 0.0 });
     }
-}
-
-/// Weighted means over every worker's rows.
-pub(crate) fn full_pass<T: Real>(
-    scorer: &dyn Scorer<T>,
-    loss: &dyn BlockLoss,
-    data: &dyn Source<T>,
-    n_params: usize,
-) -> Result<Sums> {
-    let (mut sums, mut scratch) = (Sums::new(n_params), Scratch::default());
-    scan_numbered(data, data.n_features(), |chunk, _| {
-        accumulate(scorer, loss, chunk.batch(), &mut sums, &mut scratch);
-        Ok(())
-    })?;
-    sums.into_means(data)
 }

@@ -1,65 +1,92 @@
-//! The rows that a mean is taken over: all of them, or a sample held in memory.
+//! The rows that a mean is taken over: all of them, or a sample.
 
 use std::cell::Cell;
 use std::rc::Rc;
 
 use super::survey::Survey;
-use crate::data::{Batch, Dataset, RowBuffer, Source, scan_numbered};
+use crate::data::{Batch, RowBuffer, Source, scan_numbered};
 use crate::error::Result;
-use crate::kernel::{self, Real};
+use crate::kernel::{self, Real, Rows};
 use crate::parallel;
 use crate::shuffle::{below, generator};
 
 #[derive(Clone)]
 pub(super) struct Population<'a, T> {
-    source: &'a dyn Source<T>,
-    survey: &'a Survey,
+    pub source: &'a dyn Source<T>,
     /// This worker's part of a sample, or `None` for every row of the source.
-    held: Option<Rc<RowBuffer<T>>>,
+    picks: Option<Rc<Picks<T>>>,
     /// Over all workers.
     pub rows: usize,
     pub weight: f64,
+    all_rows: usize,
     passes: &'a Cell<f64>,
+}
+
+/// Row numbers if the source is in memory, and else copies.
+struct Picks<T> {
+    numbers: Vec<usize>,
+    copies: RowBuffer<T>,
 }
 
 impl<'a, T: Real> Population<'a, T> {
     /// Counts what is read, from the survey on, in `passes`.
-    pub fn whole(source: &'a dyn Source<T>, survey: &'a Survey, passes: &'a Cell<f64>) -> Self {
-        passes.set(survey.streamed.into());
-        Self { source, survey, held: None, rows: survey.rows, weight: survey.weight, passes }
+    pub fn whole(source: &'a dyn Source<T>, survey: &Survey, passes: &'a Cell<f64>) -> Self {
+        let Survey { rows, weight, .. } = *survey;
+        let whole = Self { source, picks: None, rows, weight, all_rows: rows, passes };
+        whole.count_skim();
+        whole
     }
 
     /// About `size` rows: one at random from each run of equal length, which suits sorted data.
     pub fn sample(&self, size: usize, seed: u64) -> Result<Self> {
         let stride = self.rows / size;
-        if stride < 2 {
+        if stride < 2 || self.is_sample() {
             return Ok(self.clone());
         }
-        let mut held = RowBuffer::new(self.n_features());
-        held.reserve(self.rows / stride * self.survey.row_size / self.n_workers());
+        let n_features = self.source.n_features();
+        let mut picks = Picks { numbers: Vec::new(), copies: RowBuffer::new(n_features) };
         let mut rng = generator(seed, size as u64);
-        let (mut next, mut weight) = (below(&mut rng, stride), 0.0);
-        scan_numbered(self.source, self.n_features(), |chunk, first_row| {
+        let (mut next, mut totals) = (below(&mut rng, stride), [0.0; 2]);
+        scan_numbered(self.source, n_features, |chunk, first_row| {
             let batch = chunk.batch();
+            picks.numbers.clear();
             while next < first_row + batch.len() {
-                let row = batch.slice(next - first_row..next - first_row + 1);
-                if row.weight(0) > 0.0 {
-                    held.extend(row);
-                    weight += row.weight(0);
+                let weight = batch.weight(next - first_row);
+                if weight > 0.0 {
+                    picks.numbers.push(next - first_row);
+                    totals = [totals[0] + 1.0, totals[1] + weight];
                 }
                 next = (next / stride + 1) * stride + below(&mut rng, stride);
             }
+            if self.source.in_memory().is_none() {
+                picks.copies.extend(batch.with_rows(Rows::listed(&picks.numbers)));
+            }
             Ok(())
         })?;
-        self.count(if self.survey.streamed { self.rows } else { size });
-        let mut totals = [held.len() as f64, weight];
-        self.all_reduce(&mut totals)?;
-        let (rows, weight) = (totals[0] as usize, totals[1]);
-        Ok(if rows == 0 {
-            self.clone()
-        } else {
-            Self { held: Some(Rc::new(held)), rows, weight, ..*self }
-        })
+        self.count_skim();
+        self.source.all_reduce(&mut totals)?;
+        let (picks, rows, weight) = (Some(Rc::new(picks)), totals[0] as usize, totals[1]);
+        Ok(if rows == 0 { self.clone() } else { Self { picks, rows, weight, ..*self } })
+    }
+
+    pub fn is_sample(&self) -> bool {
+        self.picks.is_some()
+    }
+
+    /// Shows `visit` each of this worker's rows once.
+    pub fn scan(&self, mut visit: impl FnMut(Batch<T>)) -> Result<()> {
+        self.passes.set(self.passes.get() + self.rows as f64 / self.all_rows as f64);
+        match (&self.picks, self.source.in_memory()) {
+            (Some(picks), Some(all)) => visit(all.batch().with_rows(Rows::listed(&picks.numbers))),
+            (Some(picks), None) => {
+                picks.copies.dataset().iter().for_each(|rows| visit(rows.batch()))
+            }
+            (None, _) => self.source.scan(&mut |chunk| {
+                visit(chunk.batch());
+                Ok(())
+            })?,
+        }
+        Ok(())
     }
 
     /// The `len` weighted sums that `add` makes of every row, over the total weight. `row_work` is
@@ -71,8 +98,7 @@ impl<'a, T: Real> Population<'a, T> {
         add: impl Fn(Batch<T>, &mut [f64]) + Sync,
     ) -> Result<Vec<f64>> {
         let mut means = kernel::zeroed(len);
-        self.scan(&mut |chunk| {
-            let batch = chunk.batch();
+        self.scan(|batch| {
             match parallel::parts(batch.len() * (row_work + batch.matrix.row_size()), len) {
                 1 => add(batch, &mut means),
                 parts => {
@@ -84,36 +110,14 @@ impl<'a, T: Real> Population<'a, T> {
                     kernel::add_scaled(&mut means, 1.0, &sums);
                 }
             }
-            Ok(())
         })?;
-        self.all_reduce(&mut means)?;
+        self.source.all_reduce(&mut means)?;
         means.iter_mut().for_each(|mean| *mean /= self.weight);
         Ok(means)
     }
 
-    fn count(&self, rows: usize) {
-        self.passes.set(self.passes.get() + rows as f64 / self.survey.rows as f64);
-    }
-}
-
-impl<T: Real> Source<T> for Population<'_, T> {
-    fn n_features(&self) -> usize {
-        self.source.n_features()
-    }
-
-    fn scan(&self, visit: &mut dyn FnMut(&Dataset<'_, T>) -> Result<()>) -> Result<()> {
-        self.count(self.rows);
-        match &self.held {
-            None => self.source.scan(visit),
-            Some(held) => held.dataset().map_or(Ok(()), |rows| visit(&rows)),
-        }
-    }
-
-    fn all_reduce(&self, sums: &mut [f64]) -> Result<()> {
-        self.source.all_reduce(sums)
-    }
-
-    fn n_workers(&self) -> usize {
-        self.source.n_workers()
+    /// A look at the targets, or at a few rows, is a whole pass unless the rows are in memory.
+    fn count_skim(&self) {
+        self.passes.set(self.passes.get() + f64::from(self.source.in_memory().is_none()));
     }
 }

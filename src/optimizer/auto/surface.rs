@@ -6,7 +6,7 @@ use crate::data::{Batch, Row};
 use crate::error::Result;
 use crate::kernel::{self, Real};
 use crate::loss::into_probabilities;
-use crate::model::{BlockLoss, Layout, Linear, Scorer, full_pass};
+use crate::model::{BlockLoss, Layout, Linear, Scorer, Scratch, Sums, accumulate};
 use crate::objective::{Criterion, Terms};
 
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +34,9 @@ pub(super) struct Point {
 impl Surface<'_> {
     pub fn evaluate<T: Real>(&self, data: &Population<T>, params: Vec<f64>) -> Result<Point> {
         let linear = Linear { layout: self.layout, params: &params };
-        let means = full_pass(&linear, self, data, params.len())?;
+        let (mut sums, mut scratch) = (Sums::new(params.len()), Scratch::default());
+        data.scan(|batch| accumulate(&linear, self, batch, &mut sums, &mut scratch))?;
+        let means = sums.into_means(data.source)?;
         let weights = &params[..self.layout.n_weights()];
         let penalty = self.terms.penalty.value(weights);
         let (value, bias) = (means.value(0) + penalty, means.value(2));

@@ -16,8 +16,6 @@ pub(super) struct Survey {
     /// The mean number of values that a row stores.
     pub row_size: usize,
     pub sparse: bool,
-    /// Whether a scan reads the data anew, even if only a few rows are wanted.
-    pub streamed: bool,
     /// The standard deviation of the targets, or infinity if it is lost in rounding.
     pub target_spread: f64,
     /// Whether there is one class, or every target is zero.
@@ -39,13 +37,12 @@ impl Survey {
         let mut targets = TargetCheck::new(criterion);
         let mut classes =
             vec![0.0; if criterion.is_classifier() { layout.outputs.max(2) } else { 0 }];
-        let [mut values, mut sparse, mut later_chunks, mut kinks, mut sum, mut squares] = [0.0; 6];
+        let [mut values, mut sparse, mut kinks, mut sum, mut squares] = [0.0; 5];
         scan_numbered(data, n_features, |chunk, first_row| {
             let (batch, rows_before) = (chunk.batch(), targets.rows);
             targets.add(batch, first_row)?;
             values += (batch.matrix.row_size() * (targets.rows - rows_before)) as f64;
             sparse += f64::from(batch.matrix.is_sparse());
-            later_chunks += f64::from(first_row > 0);
             if let (Criterion::Scalar(loss), 0) = (criterion, rows_before) {
                 kinks +=
                     batch.present().take(3).filter(|&i| has_kink(loss, batch.target(i))).count()
@@ -65,19 +62,10 @@ impl Survey {
             Ok(())
         })?;
 
-        let mut totals = [
-            targets.rows as f64,
-            targets.weight,
-            values,
-            sparse,
-            later_chunks,
-            kinks,
-            sum,
-            squares,
-        ];
+        let mut totals = [targets.rows as f64, targets.weight, values, sparse, kinks, sum, squares];
         data.all_reduce(&mut totals)?;
         data.all_reduce(&mut classes)?;
-        let [rows, weight, values, sparse, later_chunks, kinks, sum, squares] = totals;
+        let [rows, weight, values, sparse, kinks, sum, squares] = totals;
         if rows == 0.0 {
             return Err(Error::Empty);
         }
@@ -94,7 +82,6 @@ impl Survey {
             weight,
             row_size: if sparse { (values / rows) as usize } else { layout.width },
             sparse,
-            streamed: later_chunks > 0.0,
             target_spread: if resolved { variance.sqrt() } else { f64::INFINITY },
             one_class: if classes.is_empty() { squares == 0.0 } else { n_present == 1 },
             kinked: kinks > 0.0,

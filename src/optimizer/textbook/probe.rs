@@ -22,7 +22,7 @@ impl<T: Real> Probe<T> {
     }
 
     pub fn offer(&mut self, batch: Batch<T>) {
-        let wanted = ((1 << 18) / batch.matrix.row_size().max(1)).clamp(16, 256);
+        let wanted = ((1 << 13) / batch.matrix.row_size().max(1)).clamp(32, 256);
         if self.stride == 0 {
             self.stride = batch.len().div_ceil(wanted).max(1);
         }

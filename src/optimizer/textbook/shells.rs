@@ -61,7 +61,7 @@ pub struct Sgd<S>(Engine<S>);
 ///     .with_rule(Rule::adam())
 ///     .with_seed(7)
 ///     .fit(&mut model, &data, &SquaredLoss.with_l2(1e-4), 20)?;
-/// assert!((model.weights().cast::<f64>() - truth).norm() < 0.1);
+/// assert!((model.weights().map(f64::from) - truth).norm() < 0.1);
 /// # Ok::<(), talweg::Error>(())
 /// ```
 #[derive(Clone, Debug)]

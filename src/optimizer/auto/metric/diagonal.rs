@@ -41,6 +41,10 @@ impl Diagonal {
             for j in layout.weights_of(k) {
                 let [first, second] = moments[j];
                 means[j] = first * per_total;
+                // Many means that are only sampling noise would add up to a large error.
+                if sample.is_sample() && first * means[j] * (sample.rows as f64) < 9.0 * second {
+                    means[j] = 0.0;
+                }
                 let centred = second - first * means[j] + surface.terms.penalty.l2;
                 inverses[j] = if centred > 1e-13 * second { invert(centred) } else { 0.0 };
             }

@@ -4,12 +4,12 @@ use super::super::deferred::Deferred;
 use super::Learner;
 use crate::data::Batch;
 use crate::error::Result;
-use crate::kernel::{self, Real};
-use crate::loss::Loss;
+use crate::kernel::Real;
+use crate::loss::{Loss, Steps};
 use crate::model::Layout;
 
-/// Step sizes and targets are prepared for this many rows at a time.
-const BLOCK: usize = 256;
+/// Step sizes are prepared for this many rows at a time.
+const BLOCK: usize = 1024;
 
 impl Learner<'_> {
     pub(super) fn learn_fused<T: Real>(
@@ -41,40 +41,30 @@ impl Learner<'_> {
         block: Batch<T>,
     ) -> Result<usize> {
         let (l2, to_mean) = (self.terms.penalty.l2, self.to_mean(1));
-        self.work.numbers.resize(3 * BLOCK, 1.0);
-        let (rates, spare) = self.work.numbers.split_at_mut(BLOCK);
-        let (rates, (spare_targets, spare_weights)) =
-            (&mut rates[..block.len()], spare.split_at_mut(BLOCK));
+        let (rates, scale) = (&mut self.work.numbers, &mut self.work.deferred.scale);
+        rates.resize(block.len(), 0.0);
         (self.rates)(self.state.counts.steps, rates);
         self.settings.rule.check_rates(rates, self.terms.penalty)?;
-        let mut scale = self.work.deferred.scale;
-        let block = block.slice(0..steps_in_range(scale, rates, l2));
-        let targets = block.gather(block.targets, spare_targets);
-        let weights = block.weights.map(|weights| block.gather(weights, spare_weights));
-
-        let (v, intercept) = params.split_at_mut(layout.width);
-        let mut bias = intercept.first().map_or(0.0, |bias| bias.widen());
-        let (bias_feature, mut total) = (f64::from(layout.intercept), 0.0);
-        kernel::descend(
-            block.matrix,
-            block.rows,
-            v,
-            #[inline(always)]
-            |i, dot| {
-                let (value, slope) = loss.value_and_derivative(scale * dot + bias, targets[i]);
-                let weight = weights.map_or(1.0, |weights| weights[i]);
-                let gain = -rates[i] * (weight * to_mean);
-                total += weight * value;
-                bias += gain * bias_feature * slope;
-                scale *= 1.0 - rates[i] * l2;
-                gain / scale * slope
-            },
-        );
-        intercept.fill(T::narrow(bias));
-        self.work.deferred.scale = scale;
-        self.loss += total;
-        self.state.counts.steps += block.len() as u64;
-        Ok(block.len())
+        let count = steps_in_range(*scale, rates, l2);
+        let Batch { matrix, rows, targets, weights: sample_weights } = block.slice(0..count);
+        let (weights, intercept) = params.split_at_mut(layout.width);
+        let intercept = intercept.first_mut();
+        let steps = Steps {
+            matrix,
+            rows,
+            targets,
+            sample_weights,
+            to_mean,
+            rates,
+            l2,
+            weights,
+            intercept,
+            scale,
+        };
+        self.loss +=
+            T::either::<Steps<()>, _>(steps, |s| loss.descend_f32(s), |s| loss.descend_f64(s));
+        self.state.counts.steps += count as u64;
+        Ok(count)
     }
 }
 
