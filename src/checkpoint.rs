@@ -182,7 +182,7 @@ where
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     match serde_json::from_slice(bytes) {
         Err(error) if error.is_eof() => return Err("the file is truncated".into()),
-        Err(error) => return Err(format!("not a talweg file ({error})")),
+        Err(error) => return Err(format!("truncated, damaged, or not a talweg file ({error})")),
         Ok(Preamble { format, version }) if format != FORMAT || version == 0 => {
             return Err("not a talweg file".into());
         }

@@ -54,6 +54,22 @@ impl<T: Real> Expander<T> {
     }
 }
 
+/// Shows `visit` a chunk that starts at row `first_row`, as `basis` turns it out, in blocks.
+pub(crate) fn expand_chunk<T: Real>(
+    basis: &dyn Basis,
+    chunk: &Dataset<T>,
+    first_row: usize,
+    visit: &mut dyn FnMut(&Dataset<'_, T>) -> Result<()>,
+) -> Result<()> {
+    if basis.is_identity() {
+        return visit(chunk);
+    }
+    let mut expander = Expander::default();
+    chunk.batch().blocks(Expander::<T>::block_rows(basis)).try_for_each(|block| {
+        expander.batch(basis, block, first_row)?.map_or(Ok(()), |rows| visit(&rows))
+    })
+}
+
 /// A source as a linear model sees it through its basis.
 pub(crate) struct Expanded<'a, T> {
     pub source: &'a dyn Source<T>,
@@ -66,14 +82,8 @@ impl<T: Real> Source<T> for Expanded<'_, T> {
     }
 
     fn scan(&self, visit: &mut dyn FnMut(&Dataset<'_, T>) -> Result<()>) -> Result<()> {
-        let mut expander = Expander::default();
         scan_numbered(self.source, self.basis.n_features(), |chunk, first_row| {
-            if self.basis.is_identity() {
-                return visit(chunk);
-            }
-            chunk.batch().blocks(Expander::<T>::block_rows(self.basis)).try_for_each(|block| {
-                expander.batch(self.basis, block, first_row)?.map_or(Ok(()), |rows| visit(&rows))
-            })
+            expand_chunk(self.basis, chunk, first_row, visit)
         })
     }
 

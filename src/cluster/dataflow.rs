@@ -94,7 +94,8 @@ pub(super) fn serve(timely: &mut timely::worker::Worker, End { outbox, inbox }: 
                 }
                 // Timely holds messages back until their epoch is over.
                 if std::mem::take(&mut unsent) {
-                    input.advance_to(input.time() + 1);
+                    let next = input.time() + 1;
+                    input.advance_to(next);
                 }
                 timely.step_or_park(Some(HEARTBEAT));
             }

@@ -4,8 +4,8 @@ use nalgebra::{DMatrix, DVector};
 
 use super::layout::{Layout, Linear};
 use super::pass::{Scorer, Scratch, Sums, accumulate};
-use crate::basis::{Basis, Expander};
-use crate::data::{IntoFeatures, Row, Source, scan_numbered};
+use crate::basis::{Basis, Expander, expand_chunk};
+use crate::data::{Dataset, IntoFeatures, Row, Source, scan_numbered};
 use crate::error::{self, Result, same_count};
 use crate::kernel::{self, Matrix, Real, Rows};
 use crate::loss::{into_probabilities, sigmoid};
@@ -247,10 +247,16 @@ fn evaluate<M: Model + ?Sized>(
     let (mut sums, mut scratch) = (Sums::new(n_params), Scratch::default());
     scan_numbered(data, model.n_features(), |chunk, first_row| {
         targets.add(chunk.batch(), first_row)?;
-        with_scorer(model, false, |scorer| {
-            accumulate(scorer, &terms.criterion, chunk.batch(), &mut sums, &mut scratch);
-        });
-        Ok(())
+        let mut add = |rows: &Dataset<M::Scalar>| {
+            with_scorer(model, true, |scorer| {
+                accumulate(scorer, &terms.criterion, rows.batch(), &mut sums, &mut scratch);
+            });
+            Ok(())
+        };
+        match model.as_linear() {
+            Some((_, basis)) => expand_chunk(basis, chunk, first_row, &mut add),
+            None => add(chunk),
+        }
     })?;
     let means = sums.into_means(data)?;
     let (weights, penalty) = (&model.params()[..model.n_penalized()], terms.penalty);

@@ -52,7 +52,8 @@ pub(super) fn is_exact_fit<T: Real>(
             let terms = row.iter().map(|(j, x)| (x.widen() * weights[j]).abs());
             let size: f64 = terms.chain(intercept.iter().map(|bias| bias.abs())).sum();
             // Where large terms cancel, their rounding is no excuse for a visible error.
-            let error = (4096.0 * epsilon * size).min(1e-5 * survey.target_spread);
+            let invisible = (1e-5 * survey.target_spread).max(2.0 * f64::EPSILON * target.abs());
+            let error = (4096.0 * epsilon * size).min(invisible);
             let at = |shift: f64| loss.value(outputs[0] + shift, target);
             floor[0] += weight * (at(error) + at(-error) - 2.0 * at(0.0));
         });

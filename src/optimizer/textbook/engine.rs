@@ -54,10 +54,18 @@ impl<S> Engine<S> {
 }
 
 impl<S: Schedule> Engine<S> {
-    pub fn check(&self, n_params: usize) -> Result<()> {
+    fn check(&self, n_params: usize) -> Result<()> {
         self.schedule.validate()?;
         self.settings.validate()?;
         self.state.check(&self.settings, n_params)
+    }
+
+    /// Like `check`, with the checks that only a state from a file needs.
+    #[cfg(feature = "serde")]
+    pub fn check_loaded(&self, n_params: usize) -> Result<()> {
+        let check =
+            |&square| crate::error::non_negative("a square in the optimizer's state", square);
+        self.check(n_params).and_then(|()| self.state.second.iter().try_for_each(check))
     }
 
     pub fn fit_while<M: Model>(

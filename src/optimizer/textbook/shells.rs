@@ -151,7 +151,9 @@ macro_rules! shell {
             #[cfg(feature = "serde")]
             pub(crate) fn check_loaded(&self, n_params: usize) -> Result<(), String> {
                 match self.0.settings.method.name() {
-                    stringify!($name) => self.0.check(n_params).map_err(|error| error.to_string()),
+                    stringify!($name) => {
+                        self.0.check_loaded(n_params).map_err(|error| error.to_string())
+                    }
                     other => Err(format!("the optimizer is {other}, not {}", stringify!($name))),
                 }
             }

@@ -1,0 +1,151 @@
+//! Saving and resuming.
+
+use std::fs;
+
+use talweg::basis::{Gaussian, Standardize};
+use talweg::checkpoint::{self, load, load_model, save, save_model};
+use talweg::prelude::*;
+use talweg::{Error, Real};
+
+use crate::support::*;
+
+const MODEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/model-v1.json");
+const CHECKPOINT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/checkpoint-v1.json");
+
+type Run<T = f64> = (LinearModel<T>, MiniBatch<InverseSqrt>);
+
+#[test]
+fn resuming_equals_the_unbroken_run_bit_for_bit() {
+    fn check<T>(
+        data: &Dataset<T>,
+        loss: &dyn Objective,
+        optimizer: &MiniBatch<InverseSqrt>,
+        path: &std::path::Path,
+    ) where
+        T: Real + serde::Serialize + serde::de::DeserializeOwned,
+    {
+        let mut unbroken = LinearModel::new(data.n_features());
+        optimizer.clone().fit(&mut unbroken, data, loss, 10).unwrap();
+        // The first checkpoint is of a run that has not started.
+        let (mut model, mut optimizer) = (LinearModel::new(data.n_features()), optimizer.clone());
+        for epochs in [4, 6] {
+            save(path, &model, &optimizer).unwrap();
+            (model, optimizer) = load::<LinearModel<T>, MiniBatch<InverseSqrt>>(path).unwrap();
+            optimizer.fit(&mut model, data, loss, epochs).unwrap();
+        }
+        assert_eq!(model, unbroken);
+    }
+    let (data, folder) = (Examples::draw(40, 16, 0.2, 0), tempfile::tempdir().unwrap());
+    let (path, weights) = (folder.path().join("run.json"), [0.1, 0.7].repeat(20));
+    for (size, rule) in [1, 3].into_iter().flat_map(|size| rules().map(|rule| (size, rule))) {
+        let plain =
+            MiniBatch::new(size, InverseSqrt::new(0.05)).with_rule(rule).with_seed(u64::MAX);
+        for optimizer in [plain.clone(), plain.with_averaging()] {
+            for (l1, l2) in [(0.0, 0.0), (0.01, 0.0), (0.0, 0.1)] {
+                let loss = SquaredLoss.with_l1(l1).with_l2(l2);
+                check::<f32>(&data.dense(), &loss, &optimizer, &path);
+                check::<f64>(
+                    &data.sparse().with_weights(&weights).unwrap(),
+                    &loss,
+                    &optimizer,
+                    &path,
+                );
+            }
+        }
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
+#[test]
+fn a_model_comes_back_with_its_basis() {
+    let (data, file) =
+        (Examples::draw(30, 1, 1.0, 1).dense::<f64>(), tempfile::NamedTempFile::new().unwrap());
+    let bumps =
+        LinearModel::with_basis(Gaussian::new([-1.0, 0.3], 0.7)).fit_least_squares(&data).unwrap();
+    save_model(&file, &bumps).unwrap();
+    assert_eq!(load_model::<LinearModel<f64, Gaussian>>(&file).unwrap(), bumps);
+    assert_says(load_model::<LinearModel<f64, Standardize>>(&file), "other types");
+    assert_says(load_model::<LinearModel<f32, Gaussian>>(&file), "precision");
+    assert_says(load::<LinearModel<f64, Gaussian>, Sgd<Constant>>(&file), "no optimizer");
+}
+
+/// Every release must pass this and the next test on these very files.
+#[test]
+fn the_model_of_format_one_opens() {
+    let (model, notes): (LinearModel, Option<serde_json::Value>) =
+        checkpoint::load_model_with_notes(MODEL).unwrap();
+    assert_eq!(model, LinearModel::from_coefficients(&[0.1, -2.5], 3.0).unwrap());
+    assert_eq!(notes.unwrap()["features"][1], "rooms");
+}
+
+#[test]
+fn the_checkpoint_of_format_one_resumes() {
+    let data = Dataset::from_rows(&[1.0, 0.0, 2.0, 1.0, -1.0, 3.0], 2, &[1.0, 4.0, 5.0]).unwrap();
+    let (mut resumed, mut loaded): Run = load(CHECKPOINT).unwrap();
+    assert_eq!(loaded.steps(), 8);
+    loaded.fit(&mut resumed, &data, &SquaredLoss, 6).unwrap();
+
+    let mut unbroken = LinearModel::new(2);
+    let optimizer = MiniBatch::new(2, InverseSqrt::new(0.1)).with_rule(Rule::adam());
+    optimizer.with_averaging().with_seed(7).fit(&mut unbroken, &data, &SquaredLoss, 10).unwrap();
+    // The file was written on another processor, which may round differently.
+    assert_close(resumed.params(), unbroken.params(), 1e-12);
+}
+
+#[test]
+fn a_damaged_or_newer_file_is_a_clear_error() {
+    let (whole, file) =
+        (fs::read_to_string(CHECKPOINT).unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let open = |text: &str| -> talweg::Result<Run> {
+        fs::write(&file, text).unwrap();
+        load(&file)
+    };
+    for length in 0..whole.trim_end().len() {
+        assert_says(open(&whole[..length]), "truncated");
+    }
+    for (from, to, cause) in [
+        ("\"version\":1", "\"version\":2", "upgrade talweg"),
+        ("\"talweg\"", "\"other\"", "not a talweg file"),
+        ("\"identity\":2", "\"identity\":3", "parameters"),
+        ("\"identity\":2", "\"identity\":4000000000", "parameters"),
+        ("\"n_params\":3", "\"n_params\":4", "parameters"),
+        ("\"second\":[", "\"second\":[1.0,", "state"),
+        ("\"second\":[", "\"second\":[-", "state"),
+        ("\"averaging\":true", "\"averaging\":false", "state"),
+        ("\"steps\":8", "\"steps\":2", "consistent"),
+        ("{\"MiniBatch\":2}", "{\"MiniBatch\":0}", "batch size"),
+        ("{\"MiniBatch\":2}", "\"Sgd\"", "the optimizer is Sgd"),
+    ] {
+        let result = open(&whole.replace(from, to));
+        assert!(matches!(result, Err(Error::Format { .. })), "{to}");
+        assert_says(result, cause);
+    }
+}
+
+#[test]
+fn a_failed_save_leaves_the_previous_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, good) = (folder.path().join("model.json"), LinearModel::<f64>::new(1));
+    save_model(&path, &good).unwrap();
+    let mut broken = good.clone();
+    broken.params_mut()[0] = f64::NAN;
+    assert_says(save_model(&path, &broken), "finite");
+    assert_says(checkpoint::save_model_with_notes(&path, &good, &[f64::NAN]), "would not load");
+    assert_says(save_model(folder.path(), &good), "not a regular file");
+    assert_eq!(load_model::<LinearModel>(&path).unwrap(), good);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
+#[test]
+fn a_reader_never_sees_half_a_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, model) = (folder.path().join("model.json"), LinearModel::<f64>::new(20_000));
+    save_model(&path, &model).unwrap();
+    let whole = fs::read(&path).unwrap();
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| (0..20).for_each(|_| save_model(&path, &model).unwrap()));
+        while !writer.is_finished() {
+            assert!(fs::read(&path).unwrap() == whole);
+        }
+    });
+}

@@ -1,0 +1,150 @@
+//! The four traits, implemented outside the crate and mixed with the built-in parts.
+
+use talweg::prelude::*;
+use talweg::{Epoch, Result, check};
+
+use crate::reference::{minimum, minimum_over_pairs};
+use crate::support::*;
+
+/// A loss from two functions, with none of the optional methods.
+struct Bare(fn(f64, f64) -> f64, fn(f64, f64) -> f64);
+
+impl Loss for Bare {
+    fn value(&self, prediction: f64, target: f64) -> f64 {
+        self.0(prediction, target)
+    }
+
+    fn derivative(&self, prediction: f64, target: f64) -> f64 {
+        self.1(prediction, target)
+    }
+}
+
+const SQUARED: Bare = Bare(|p, y| 0.5 * (p - y) * (p - y), |p, y| p - y);
+const LOGISTIC: Bare = Bare(|p, y| (-y * p).exp().ln_1p(), |p, y| -y / (1.0 + (y * p).exp()));
+const PSEUDO_HUBER: Bare =
+    Bare(|p, y| (p - y).hypot(1.0) - 1.0, |p, y| (p - y) / (p - y).hypot(1.0));
+const ABSOLUTE: Bare = Bare(|p, y| (p - y).abs(), |p, y| (p - y).signum());
+
+/// `w·x + b`, through none of the linear kernels. With `slip`, its gradient is wrong.
+struct Affine {
+    params: Vec<f64>,
+    slip: f64,
+}
+
+impl Model for Affine {
+    type Scalar = f64;
+
+    fn n_features(&self) -> usize {
+        self.params.len() - 1
+    }
+
+    fn n_penalized(&self) -> usize {
+        self.n_features()
+    }
+
+    fn params(&self) -> &[f64] {
+        &self.params
+    }
+
+    fn params_mut(&mut self) -> &mut [f64] {
+        &mut self.params
+    }
+
+    fn forward(&self, x: Row, outputs: &mut [f64]) {
+        outputs[0] = x.dot(&self.params) + self.params[self.n_features()];
+    }
+
+    fn backward(&self, x: Row, derivatives: &[f64], gradient: &mut [f64]) {
+        x.add_to(gradient, derivatives[0]);
+        gradient[self.n_features()] += derivatives[0] * (1.0 + self.slip);
+    }
+}
+
+struct Decay;
+
+impl Schedule for Decay {
+    fn rate(&self, step: u64) -> f64 {
+        0.05 / (step as f64 + 1.0).sqrt()
+    }
+}
+
+struct Descent(f64);
+
+impl<M: Model<Scalar = f64>> Optimizer<M> for Descent {
+    fn epoch(&mut self, model: &mut M, data: &dyn Source, loss: &dyn Objective) -> Result<Epoch> {
+        let (value, gradient) = model.loss_and_gradient(data, loss)?;
+        model.params_mut().iter_mut().zip(&gradient).for_each(|(w, slope)| *w -= self.0 * slope);
+        Ok(Epoch::new(value, 1))
+    }
+}
+
+#[test]
+fn a_model_loss_and_schedule_of_ones_own_match_the_built_in_ones() {
+    let data = Examples::draw(100, 5, 0.5, 0);
+    for (size, rule) in [1, 8, 100].into_iter().flat_map(|size| rules().map(|rule| (size, rule))) {
+        let mut expected = LinearModel::new(5);
+        let mut built_in = MiniBatch::new(size, InverseSqrt::new(0.05)).with_rule(rule);
+        built_in
+            .fit(&mut expected, &data.dense(), &SquaredLoss.with_l1(0.01).with_l2(0.1), 3)
+            .unwrap();
+        for stored in [data.dense(), data.sparse()] {
+            let mut own = Affine { params: vec![0.0; 6], slip: 0.0 };
+            let mut optimizer = MiniBatch::new(size, Decay).with_rule(rule);
+            optimizer.fit(&mut own, &stored, &SQUARED.with_l1(0.01).with_l2(0.1), 3).unwrap();
+            assert_close(own.params(), expected.params(), 1e-10);
+        }
+    }
+}
+
+#[test]
+fn an_optimizer_of_ones_own_matches_gradient_descent() {
+    let (data, loss) = (Examples::draw(100, 5, 1.0, 1).dense(), SquaredLoss.with_l2(0.1));
+    let [own, built_in] = [Descent(0.2).boxed(), GradientDescent::new(Constant::new(0.2)).boxed()]
+        .map(|mut optimizer| {
+            let mut model = LinearModel::new(5);
+            assert_eq!(optimizer.fit(&mut model, &data, &loss, 7).unwrap().updates, 7);
+            model
+        });
+    assert_close(own.params(), built_in.params(), 1e-13);
+}
+
+#[test]
+fn the_checks_tell_a_wrong_derivative_from_a_right_one() {
+    let data = Examples::draw(30, 2, 1.0, 2).dense();
+    for slip in [0.0, 0.01] {
+        let mut model = Affine { params: vec![0.3, -0.2, 2.0], slip };
+        assert_eq!(check::gradient(&mut model, &data, &SQUARED, 0).unwrap().passed(), slip == 0.0);
+    }
+    assert!(check::loss(&PSEUDO_HUBER, 0.3, 2.0).passed());
+    assert!(!check::loss(&Bare(PSEUDO_HUBER.0, SQUARED.1), 0.3, 2.0).passed());
+    assert!(!check::loss(&Bare(SQUARED.0, |_, _| f64::NAN), 0.3, 2.0).passed());
+}
+
+fn reached(data: &Dataset, loss: &dyn Objective) -> f64 {
+    talweg::fit(data, loss).unwrap().loss(data, loss).unwrap()
+}
+
+#[test]
+fn auto_fits_a_smooth_loss_that_has_only_a_value_and_a_derivative() {
+    for seed in 0..3 {
+        let data = Examples::draw(5000, 4, 1.0, seed);
+        let raw = |data: &Examples| data.clone().map_rows(|x| x[0] = 1e6 + 1e3 * x[0]).dense();
+        assert_relative(reached(&raw(&data), &PSEUDO_HUBER), minimum(&data, &PSEUDO_HUBER), 1e-6);
+        let labelled = data.map_targets(f64::signum);
+        assert_relative(
+            reached(&raw(&labelled), &LOGISTIC),
+            minimum(&labelled, &LogisticLoss),
+            1e-6,
+        );
+    }
+}
+
+#[test]
+fn auto_fits_a_kinked_loss_that_has_only_a_value_and_a_derivative() {
+    for (seed, scale) in [(0, 1.0), (1, 1e-9), (2, 1e9)] {
+        let data = Examples::draw(120, 1, 1.0, seed).map_targets(|y| scale * y);
+        let optimum = minimum_over_pairs(&data, &ABSOLUTE);
+        assert_relative(reached(&data.dense(), &ABSOLUTE), optimum, 1e-3);
+        assert_relative(reached(&data.dense(), &QuantileLoss::new(0.5)), optimum / 2.0, 1e-3);
+    }
+}

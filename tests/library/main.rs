@@ -1,0 +1,23 @@
+//! The library, used from outside. It is one program, so that the generic code is compiled once.
+
+mod auto;
+mod bad_input;
+mod baseline;
+#[cfg(feature = "serde")]
+mod checkpoints;
+#[cfg(feature = "timely")]
+mod cluster;
+mod data;
+mod divergence;
+mod downstream;
+mod hazards;
+mod losses;
+mod reference;
+mod resources;
+mod sklearn;
+mod streams;
+mod support;
+mod svmlight;
+#[cfg(feature = "csv")]
+mod tables;
+mod textbook;

@@ -1,0 +1,125 @@
+//! The methods as a textbook writes them, sharing no code with the library but the scalar losses.
+
+use talweg::nalgebra::{DMatrix, DVector};
+use talweg::{Loss, Rule};
+
+use crate::support::Examples;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Recipe {
+    pub batch: usize,
+    pub rule: Rule,
+    pub l1: f64,
+    pub l2: f64,
+    pub averaging: bool,
+    pub epochs: usize,
+}
+
+pub fn rate(step: u64) -> f64 {
+    0.05 / (step as f64 + 1.0).sqrt()
+}
+
+/// Minibatch descent in order. `slopes` turns a row's outputs and target into the loss's
+/// derivatives. Returns the weights of each output, and then the intercepts.
+pub fn descend(
+    recipe: Recipe,
+    data: &Examples,
+    sample_weights: &[f64],
+    outputs: usize,
+    slopes: impl Fn(&[f64], f64) -> Vec<f64>,
+) -> Vec<f64> {
+    let (d, n_weights) = (data.width(), data.width() * outputs);
+    let zeros = vec![0.0; n_weights + outputs];
+    let (mut w, mut m, mut v, mut sum) =
+        (zeros.clone(), zeros.clone(), zeros.clone(), zeros.clone());
+    let rows: Vec<usize> = (0..data.y.len()).filter(|&i| sample_weights[i] > 0.0).collect();
+    let mean_weight = sample_weights.iter().sum::<f64>() / rows.len() as f64;
+    let mut t = 0;
+    for batch in (0..recipe.epochs).flat_map(|_| rows.chunks(recipe.batch)) {
+        let mut gradient = zeros.clone();
+        for &i in batch {
+            let x = &data.x[i];
+            let output = |k| w[n_weights + k] + (0..d).map(|j| w[k * d + j] * x[j]).sum::<f64>();
+            let share = sample_weights[i] / mean_weight / batch.len() as f64;
+            let scores: Vec<f64> = (0..outputs).map(output).collect();
+            for (k, slope) in slopes(&scores, data.y[i]).into_iter().enumerate() {
+                (0..d).for_each(|j| gradient[k * d + j] += share * slope * x[j]);
+                gradient[n_weights + k] += share * slope;
+            }
+        }
+        let eta = rate(t as u64);
+        t += 1;
+        for j in 0..w.len() {
+            let (l1, l2) = if j < n_weights { (recipe.l1, recipe.l2) } else { (0.0, 0.0) };
+            let g = gradient[j] + l2 * w[j];
+            let (change, own_rate) = match recipe.rule {
+                Rule::Momentum { beta } => {
+                    m[j] = beta * m[j] + g;
+                    (eta * m[j], eta / (1.0 - beta))
+                }
+                Rule::AdaGrad { epsilon } => {
+                    v[j] += g * g;
+                    (eta * g / (v[j].sqrt() + epsilon), eta / (v[j].sqrt() + epsilon))
+                }
+                Rule::Adam { beta1, beta2, epsilon } => {
+                    m[j] = beta1 * m[j] + (1.0 - beta1) * g;
+                    v[j] = beta2 * v[j] + (1.0 - beta2) * g * g;
+                    let scale = (v[j] / (1.0 - beta2.powi(t))).sqrt() + epsilon;
+                    (eta * m[j] / (1.0 - beta1.powi(t)) / scale, eta / scale)
+                }
+                _ => (eta * g, eta),
+            };
+            let moved = w[j] - change;
+            w[j] = moved.signum() * (moved.abs() - own_rate * l1).max(0.0);
+            sum[j] += w[j];
+        }
+    }
+    if recipe.averaging { sum.iter().map(|sum| sum / f64::from(t)).collect() } else { w }
+}
+
+pub fn softmax_slopes(scores: &[f64], class: f64) -> Vec<f64> {
+    let total: f64 = scores.iter().map(|score| score.exp()).sum();
+    (0..scores.len()).map(|k| scores[k].exp() / total - f64::from(k as f64 == class)).collect()
+}
+
+/// The mean loss of weights that an intercept follows.
+pub fn mean_loss(data: &Examples, loss: &dyn Loss, params: &[f64]) -> f64 {
+    let predict = |x: &[f64]| x.iter().chain([&1.0]).zip(params).map(|(x, w)| x * w).sum();
+    let losses = data.x.iter().zip(&data.y).map(|(x, &y)| loss.value(predict(x), y));
+    losses.sum::<f64>() / data.y.len() as f64
+}
+
+/// The least mean of a smooth loss on independent columns, by Newton's method with QR solves.
+pub fn minimum(data: &Examples, loss: &dyn Loss) -> f64 {
+    let (n, d) = (data.y.len(), data.width() + 1);
+    let x = DMatrix::from_fn(n, d, |i, j| data.x[i].get(j).copied().unwrap_or(1.0));
+    let value = |w: &DVector<f64>| mean_loss(data, loss, w.as_slice());
+    let mut w = DVector::zeros(d);
+    for _ in 0..100 {
+        let p = &x * &w;
+        let gradient = x.tr_mul(&DVector::from_fn(n, |i, _| loss.derivative(p[i], data.y[i])));
+        let bend = DVector::from_fn(n, |i, _| loss.curvature(p[i], data.y[i]).sqrt());
+        let r = DMatrix::from_fn(n, d, |i, j| bend[i] * x[(i, j)]).qr().r();
+        let half = r.tr_solve_upper_triangular(&gradient).unwrap();
+        let step = r.solve_upper_triangular(&half).unwrap();
+        // Long steps cross the flat tail of a loss, and short ones keep from overshooting.
+        let trials = (-6..=10).map(|power| &w - 2.0_f64.powi(power) * &step);
+        let trials = trials.map(|trial| (value(&trial), trial)).filter(|(at, _)| at.is_finite());
+        match trials.min_by(|a, b| a.0.total_cmp(&b.0)) {
+            Some((lower, trial)) if lower < value(&w) * (1.0 - 1e-14) => w = trial,
+            _ => break,
+        }
+    }
+    value(&w)
+}
+
+/// The least mean of a loss whose only kink is at the target, for one feature: some best line goes
+/// through two of the points.
+pub fn minimum_over_pairs(data: &Examples, loss: &dyn Loss) -> f64 {
+    let through = |(i, j): (usize, usize)| {
+        let slope = (data.y[i] - data.y[j]) / (data.x[i][0] - data.x[j][0]);
+        mean_loss(data, loss, &[slope, data.y[i] - slope * data.x[i][0]])
+    };
+    let pairs = (0..data.y.len()).flat_map(|i| (0..i).map(move |j| (i, j)));
+    pairs.map(through).fold(f64::INFINITY, f64::min)
+}

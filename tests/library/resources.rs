@@ -1,0 +1,89 @@
+//! Memory and threads. Allocations are counted on the calling thread.
+
+use allocation_counter::measure;
+use talweg::basis::Polynomial;
+use talweg::nalgebra::{DMatrix, DMatrixView};
+use talweg::prelude::*;
+
+use crate::support::*;
+
+#[test]
+fn after_its_first_call_a_step_allocates_nothing() {
+    fn check(
+        mut model: impl Model<Scalar = f64>,
+        data: &Dataset,
+        loss: &dyn Objective,
+        mut sgd: Sgd<InverseSqrt>,
+    ) {
+        let mut rows = data.rows().zip(data.targets());
+        let mut learn = |(x, &y): (Row, &f64)| _ = sgd.step(&mut model, x, y, loss).unwrap();
+        learn(rows.next().unwrap());
+        assert_eq!(measure(|| rows.for_each(&mut learn)).count_total, 0, "{sgd:?}");
+    }
+    let data = Examples::draw(200, 30, 0.2, 0).three_classes();
+    for (rule, stored) in
+        rules().into_iter().flat_map(|rule| [(rule, data.dense()), (rule, data.sparse())])
+    {
+        let plain = Sgd::new(InverseSqrt::new(0.01)).with_rule(rule);
+        for sgd in [plain.clone(), plain.with_averaging()] {
+            let (model, curved) = (LinearModel::new(30), Polynomial::new(2).with_features(30));
+            check(model.clone(), &stored, &SquaredLoss, sgd.clone());
+            check(model.clone(), &stored, &SquaredLoss.with_l1(0.01).with_l2(0.01), sgd.clone());
+            check(model.with_outputs(3), &stored, &Softmax::new(3), sgd.clone());
+            check(LinearModel::with_basis(curved), &stored, &HuberLoss::new(1.0), sgd);
+        }
+    }
+}
+
+#[test]
+fn row_major_data_is_borrowed_and_a_column_major_matrix_is_copied_once() {
+    let (rows, width) = (100_000, 50);
+    let data = Examples::draw(rows, width, 1.0, 1);
+    let (values, bytes) = (data.x.concat(), (8 * rows * width) as u64);
+    let view = DMatrixView::from_slice_with_strides(&values, rows, width, width, 1);
+    let matrix: DMatrix<f64> = view.into_owned();
+    let train = |data: talweg::Result<Dataset>| {
+        let (data, mut model) = (data.unwrap(), LinearModel::new(width));
+        Sgd::new(Constant::new(1e-3)).fit(&mut model, &data, &SquaredLoss, 2).unwrap();
+        talweg::fit(&data, SquaredLoss).unwrap();
+    };
+    assert!(measure(|| train(Dataset::from_rows(&values, width, &data.y))).bytes_max < bytes / 20);
+    assert!(measure(|| train(Dataset::new(&view, &data.y))).bytes_max < bytes / 20);
+    assert!(measure(|| train(Dataset::new(&matrix, &data.y))).bytes_max < bytes + bytes / 20);
+}
+
+#[test]
+fn auto_holds_a_fixed_number_of_vectors_on_wide_data() {
+    let (rows, width) = (500, 1 << 18);
+    let indices: Vec<usize> = (0..rows).flat_map(|i| [i % 7, 7 + i % 90, 100 + 500 * i]).collect();
+    let offsets: Vec<usize> = (0..=rows).map(|i| 3 * i).collect();
+    let labels: Vec<f64> = (0..rows).map(|i| f64::from(i % 7 < i % 5)).collect();
+    let data = Dataset::from_csr(offsets, indices, vec![1.0; 3 * rows], width, labels).unwrap();
+    let used = measure(|| drop(talweg::fit(&data, LogisticLoss.with_l2(1e-3)).unwrap()));
+    assert!(used.bytes_max < 50 * 8 * width as u64, "{used:?}");
+}
+
+#[cfg(feature = "rayon")]
+#[test]
+fn results_do_not_depend_on_the_number_of_threads() {
+    let data = Examples::draw(60_000, 20, 0.5, 2).binary();
+    let everything = |data: &Dataset| {
+        let mut models =
+            vec![talweg::fit(data, LogisticLoss).unwrap(), talweg::least_squares(data).unwrap()];
+        for size in [20_000, usize::MAX] {
+            let mut model = LinearModel::new(20);
+            MiniBatch::new(size, Constant::new(0.5))
+                .fit(&mut model, data, &LogisticLoss, 2)
+                .unwrap();
+            models.push(model);
+        }
+        (models[0].predict(data).unwrap(), models)
+    };
+    for stored in [data.dense(), data.sparse()] {
+        let [one, two, seven] = [1, 2, 7].map(|threads| {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+            pool.install(|| everything(&stored))
+        });
+        assert!(one == two && one == seven);
+    }
+}

@@ -1,0 +1,58 @@
+//! Against scikit-learn, whose values come from `tests/fixtures/sklearn_values.py`.
+
+use talweg::prelude::*;
+
+use crate::support::*;
+
+fn numbers(name: &str) -> Vec<f64> {
+    let mut file: serde_json::Value =
+        serde_json::from_str(include_str!("../fixtures/sklearn.json")).unwrap();
+    serde_json::from_value(file["numbers"][name].take()).unwrap()
+}
+
+fn data(target: &str) -> Dataset<'static> {
+    Dataset::from_rows(numbers("x"), 3, numbers(target)).unwrap()
+}
+
+#[test]
+fn sgd_takes_the_same_steps() {
+    let constant = || Sgd::new(Constant::new(0.05)).in_order().boxed();
+    let decaying = || Sgd::new(InverseSqrt::new(0.05)).in_order();
+    let cases: [(_, _, _, &dyn Objective); 6] = [
+        ("sgd squared", "real", constant(), &SquaredLoss.with_l2(0.1)),
+        ("sgd huber", "real", constant(), &HuberLoss::new(0.5).with_l2(0.1)),
+        ("sgd logistic", "binary", constant(), &LogisticLoss.with_l2(0.1)),
+        ("sgd hinge", "binary", constant(), &HingeLoss.with_l2(0.1)),
+        ("sgd decaying", "real", decaying().boxed(), &SquaredLoss),
+        ("sgd averaged", "real", decaying().with_averaging().boxed(), &SquaredLoss),
+    ];
+    for (name, target, mut optimizer, loss) in cases {
+        let mut model = LinearModel::<f64>::new(3);
+        optimizer.fit(&mut model, &data(target), loss, 3).unwrap();
+        assert_close(model.params(), &numbers(name), 1e-12);
+    }
+}
+
+#[test]
+fn auto_reaches_the_same_optima() {
+    let weighted = data("real").with_weights(numbers("weight")).unwrap();
+    let cases: [(_, _, &dyn Objective, _); 9] = [
+        ("ridge", data("real"), &SquaredLoss.with_l2(0.1), 1e-6),
+        ("lasso", data("real"), &SquaredLoss.with_l1(0.3), 1e-6),
+        ("elastic net", data("real"), &SquaredLoss.with_l1(0.3).with_l2(0.1), 1e-6),
+        ("weighted", weighted, &SquaredLoss, 1e-6),
+        ("logistic", data("binary"), &LogisticLoss.with_l2(0.1), 1e-6),
+        ("softmax", data("class"), &Softmax::new(3).with_l2(0.1), 1e-6),
+        ("poisson", data("count"), &PoissonLoss.with_l2(0.1), 1e-6),
+        ("quantile", data("real"), &QuantileLoss::new(0.8).with_l1(0.02), 1e-3),
+        ("hinge", data("binary"), &HingeLoss.with_l2(0.1), 1e-3),
+    ];
+    for (name, data, loss, tolerance) in cases {
+        let ours = talweg::fit(&data, loss).unwrap();
+        let theirs = ours.clone().with_params(&numbers(name)).unwrap();
+        let objective = |model: &LinearModel| model.loss(&data, loss).unwrap();
+        assert_relative(objective(&ours), objective(&theirs), tolerance);
+        let zeros = |model: &LinearModel| model.weights().map(|w| w == 0.0);
+        assert_eq!(zeros(&ours), zeros(&theirs), "{name}");
+    }
+}
