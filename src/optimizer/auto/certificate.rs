@@ -20,6 +20,10 @@ use crate::penalty::{Penalty, soft_threshold};
 /// the optimum may be at infinity.
 const MAX_RELATIVE_MOVE: f64 = 0.5;
 
+/// How many times the rounding of the slopes themselves that of their moves may excuse. Without a
+/// limit, a wild step would excuse any gradient.
+const MAX_CANCELLATION: f64 = 1e4;
+
 /// The bound, which is infinite if there is none. `factor` is the undamped curvature of `sample` at
 /// `point`, and `spread` is the weight of the data over that of the sample.
 pub(super) fn duality_gap<T: Real>(
@@ -32,37 +36,41 @@ pub(super) fn duality_gap<T: Real>(
     let (layout, n_params) = (surface.layout, point.params.len());
     let step =
         &factor.newton_step(&point.params, &point.gradient, layout, surface.terms.penalty.l1);
-    // For each parameter, the change in `v` and the size of its terms; then the rows' gaps.
-    let means = sample.mean(2 * n_params + 1, 40 * layout.outputs, |batch, sums| {
-        let (sums, gap) = sums.as_chunks_mut::<2>();
-        let (mut moves, mut sizes) = (vec![0.0; layout.outputs], vec![0.0; layout.outputs]);
+    // For each parameter: the change in `v`, the size of its terms, and the size of the terms
+    // behind the moves. Then the rows' gaps.
+    let means = sample.mean(3 * n_params + 1, 40 * layout.outputs, |batch, sums| {
+        let (sums, gap) = sums.as_chunks_mut::<3>();
+        let mut moves = vec![Move::default(); layout.outputs];
         surface.for_each_row(&point.params, batch, |row, outputs, target, weight| {
-            for k in 0..layout.outputs {
+            for (k, moved) in moves.iter_mut().enumerate() {
                 let terms = entries(surface, row, k).map(|(j, x)| spread * x * step[j]);
-                (moves[k], sizes[k]) =
+                (moved.change, moved.size) =
                     terms.fold((0.0, 0.0), |(sum, size), t| (sum + t, size + t.abs()));
             }
             let row_gap = match surface.terms.criterion {
                 Criterion::Scalar(loss) => {
-                    move_scalar(surface, loss, [outputs[0], target], &mut moves[0], &mut sizes[0])
+                    move_scalar(surface, loss, [outputs[0], target], &mut moves[0])
                 }
-                Criterion::Softmax(_) => {
-                    move_softmax(outputs, target as usize, &mut moves, &mut sizes)
-                }
+                Criterion::Softmax(_) => move_softmax(outputs, target as usize, &mut moves),
             };
             gap[0] += weight * row_gap / spread;
-            for k in 0..layout.outputs {
-                let (change, size) = (weight * moves[k] / spread, weight * sizes[k]);
+            for (k, moved) in moves.iter().enumerate() {
+                let (change, slope) =
+                    (moved.change / spread, moved.slope.abs() + moved.change.abs());
                 entries(surface, row, k).for_each(|(j, x)| {
-                    sums[j] = [sums[j][0] + change * x, sums[j][1] + size * x.abs()];
+                    let ([v, slopes, sizes], x) = (sums[j], weight * x);
+                    sums[j] =
+                        [v + change * x, slopes + slope * x.abs(), sizes + moved.size * x.abs()];
                 });
             }
         });
     })?;
-
-    let (sums, rows_gap) = means.as_chunks::<2>();
-    let slope =
-        |j: usize| (point.gradient[j] + sums[j][0], RANK_TOLERANCE * factor.slack[j] * sums[j][1]);
+    let (sums, rows_gap) = means.as_chunks::<3>();
+    let slope = |j: usize| {
+        let [change, slopes, sizes] = sums[j];
+        let size = factor.slack[j] * slopes + sizes.min(MAX_CANCELLATION * slopes);
+        (point.gradient[j] + change, RANK_TOLERANCE * size)
+    };
     let balanced =
         (layout.n_weights()..n_params).map(slope).all(|(slope, noise)| slope.abs() <= noise);
     let gap = point.bias + rows_gap[0] + penalty_gap(surface, point, slope);
@@ -109,18 +117,26 @@ fn entries<T: Real>(
     weights.chain(surface.layout.intercept_of(output).map(|at| (at, 1.0)))
 }
 
-/// Turns `shift`, a move of the prediction, into a move of the slope, or zero if the loss never has
-/// that slope. Turns `size` likewise. Returns how much the row's gap grows.
+/// A change to one output of one row, and then to the loss's `slope` there.
+#[derive(Clone, Copy, Default)]
+struct Move {
+    change: f64,
+    /// The size of the terms that add up to the change.
+    size: f64,
+    slope: f64,
+}
+
+/// Turns a move of the prediction into a move of the slope, as far as the loss has such slopes.
+/// Returns how much the row's gap grows.
 fn move_scalar(
     surface: Surface,
     loss: &dyn Loss,
     [prediction, target]: [f64; 2],
-    shift: &mut f64,
-    size: &mut f64,
+    moved: &mut Move,
 ) -> f64 {
     let (tangent, curvature) = surface.bend(loss, prediction, target);
-    let (distance, change) = (*shift, curvature * *shift);
-    (*shift, *size) = (0.0, tangent.slope.abs() + curvature * *size);
+    let (distance, change) = (moved.change, curvature * moved.change);
+    *moved = Move { change: 0.0, size: curvature * moved.size, slope: tangent.slope };
     let vanishing =
         loss.is_binary() && surface.smoothing == 0.0 && curvature < 1.01 * tangent.slope.abs();
     if change == 0.0 || (vanishing && change.abs() > MAX_RELATIVE_MOVE * tangent.slope.abs()) {
@@ -128,31 +144,36 @@ fn move_scalar(
     }
     // The conjugate grows by at most `change` times the distance to where the loss is that steep.
     let mut reach = 1.1 * distance + (8.0 * f64::EPSILON * tangent.at).copysign(distance);
+    let mut gap = 0.0;
     for _ in 0..12 {
         let rise = loss.derivative(tangent.at + reach, target) - tangent.slope;
-        if rise / change >= 1.0 {
-            *shift = change;
-            return change * (reach + tangent.at - prediction);
+        let possible = if rise / change >= 1.0 { change } else { rise };
+        if possible / change > moved.change / change {
+            (moved.change, gap) = (possible, possible * (reach + tangent.at - prediction));
+        }
+        if possible == change {
+            break;
         }
         reach *= 2.0;
     }
-    0.0
+    gap
 }
 
 /// The same for a softmax, whose gap is a KL divergence, which χ² bounds.
-fn move_softmax(scores: &mut [f64], class: usize, shifts: &mut [f64], sizes: &mut [f64]) -> f64 {
+fn move_softmax(scores: &mut [f64], class: usize, moves: &mut [Move]) -> f64 {
     into_probabilities(scores);
-    let mean = |values: &[f64]| scores.iter().zip(values).map(|(p, value)| p * value).sum::<f64>();
-    let (mean_shift, mean_size) = (mean(shifts), mean(sizes));
-    let movable =
-        (0..scores.len()).all(|k| scores[k] == 0.0 || mean_shift - shifts[k] <= MAX_RELATIVE_MOVE);
+    let mean =
+        |of: fn(&Move) -> f64| scores.iter().zip(&*moves).map(|(p, m)| p * of(m)).sum::<f64>();
+    let (mean_shift, mean_size) = (mean(|m| m.change), mean(|m| m.size));
+    let movable = (0..scores.len())
+        .all(|k| scores[k] == 0.0 || mean_shift - moves[k].change <= MAX_RELATIVE_MOVE);
     let others: f64 = (0..scores.len()).filter(|&k| k != class).map(|k| scores[k]).sum();
     let mut gap = 0.0;
-    for (k, &p) in scores.iter().enumerate() {
-        let shift = if movable { shifts[k] - mean_shift } else { 0.0 };
+    for (k, (&p, moved)) in scores.iter().zip(moves).enumerate() {
+        let shift = if movable { moved.change - mean_shift } else { 0.0 };
         gap += p * shift * shift;
-        (shifts[k], sizes[k]) =
-            (p * shift, if k == class { others } else { p } + p * (sizes[k] + mean_size));
+        let slope = if k == class { -others } else { p };
+        *moved = Move { change: p * shift, size: p * (moved.size + mean_size), slope };
     }
     gap
 }

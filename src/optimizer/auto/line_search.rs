@@ -24,8 +24,8 @@ struct Trial {
 
 impl<T: Real> LineSearch<'_, T> {
     /// A point that meets the Wolfe conditions, or at least a lower one, with the step's length.
-    /// Adds its trials to `spent`.
-    pub fn run(&self, max_trials: usize, spent: &mut f64) -> Result<Option<(Point, f64)>> {
+    /// Also returns the number of trials.
+    pub fn run(&self, max_trials: usize) -> Result<(Option<(Point, f64)>, usize)> {
         let start =
             Trial { length: 0.0, value: self.from.value, slope: -2.0 * self.direction.gain };
         // An exact L1 step ends on zeros, which a longer one would leave.
@@ -34,20 +34,19 @@ impl<T: Real> LineSearch<'_, T> {
         for attempt in 0..max_trials {
             let point = self.point_at(length)?;
             let trial = Trial { length, value: point.value, slope: self.slope_at(&point) };
-            *spent += 1.0;
             let fell = trial.value < start.value + 1e-4 * length * start.slope - self.noise;
             let level =
                 trial.value <= start.value + self.noise && trial.slope <= -0.8 * start.slope;
             if !(trial.slope.is_finite() && (fell || level)) {
                 high = Some(trial);
             } else if trial.slope >= 0.9 * start.slope || (high.is_none() && !may_extend) {
-                return Ok(Some((point, length)));
+                return Ok((Some((point, length)), attempt + 1));
             } else {
                 (low, lower_point) = (trial, fell.then_some((point, length)));
             }
             length = high.map_or(4.0 * length, |high| between(low, high, attempt));
         }
-        Ok(lower_point)
+        Ok((lower_point, max_trials))
     }
 
     pub fn point_at(&self, length: f64) -> Result<Point> {

@@ -5,7 +5,7 @@ use super::smoothing::Tangent;
 use crate::data::{Batch, Row};
 use crate::error::Result;
 use crate::kernel::{self, Real};
-use crate::loss::into_probabilities;
+use crate::loss::{Loss, into_probabilities};
 use crate::model::{BlockLoss, Layout, Linear, Scorer, Scratch, Sums, accumulate};
 use crate::objective::{Criterion, Terms};
 
@@ -29,6 +29,13 @@ pub(super) struct Point {
     pub objective: f64,
     /// The part of the duality gap that only less smoothing can remove.
     pub bias: f64,
+}
+
+impl Point {
+    /// The mean of `½μ·slope²`: what the envelope adds to the loss at the points that it touches.
+    pub fn envelope_term(&self) -> f64 {
+        self.objective - self.value - self.bias
+    }
 }
 
 impl Surface<'_> {
@@ -70,12 +77,7 @@ impl Surface<'_> {
     }
 
     /// A scalar loss's tangent and curvature for one row.
-    pub fn bend(
-        &self,
-        loss: &dyn crate::loss::Loss,
-        prediction: f64,
-        target: f64,
-    ) -> (Tangent, f64) {
+    pub fn bend(&self, loss: &dyn Loss, prediction: f64, target: f64) -> (Tangent, f64) {
         let tangent = Tangent::new(loss, prediction, target);
         if self.smoothing == 0.0 {
             return (tangent, usable(loss.curvature(prediction, target)));

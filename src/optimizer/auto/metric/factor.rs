@@ -20,6 +20,7 @@ const ACCURATE: f64 = 1e-5;
 const TRUSTED: f64 = 1e-8;
 const MAX_ROUNDS: usize = 6;
 
+#[derive(Default)]
 pub struct Factor {
     /// Independent blocks, each with the parameter that each of its variables stands for.
     blocks: Vec<(Triangle, Vec<usize>)>,

@@ -41,6 +41,13 @@ pub(super) enum Metric {
     Factor(Factor),
 }
 
+impl Default for Metric {
+    /// A metric of no directions, to stand in until the first is measured.
+    fn default() -> Self {
+        Self::Factor(Factor::default())
+    }
+}
+
 impl Metric {
     pub fn measure<T: Real>(curvature: &Curvature<T>, detail: Detail) -> Result<Self> {
         match detail {
