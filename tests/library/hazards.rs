@@ -110,6 +110,43 @@ fn a_feature_that_three_rows_in_200_000_have() {
     }
 }
 
+/// Such a row is fitted exactly, so its feature has no slope to measure rounding against.
+#[test]
+fn a_category_with_one_member() {
+    for (seed, loss) in (0..20).flat_map(|seed| {
+        let losses: [Box<dyn Loss>; 3] = [
+            Box::new(SquaredLoss),
+            Box::new(HuberLoss::new(0.01)),
+            Box::new(QuantileLoss::new(0.9)),
+        ];
+        losses.map(|loss| (seed, loss))
+    }) {
+        let mut data = Examples::draw(30, 1, 1.0, seed).map_rows(|x| x.push(0.0));
+        data.x[3][1] = 1.0;
+        let model = talweg::fit::<f64>(&data.dense(), &*loss).unwrap();
+        let own = loss.value(model.predict_one(&data.x[3]).unwrap(), data.y[3]);
+        assert!(own / 30.0 <= 1e-3 * mean_loss(&data, &*loss, model.params()), "seed {seed}");
+    }
+}
+
+/// With few rows at a kink, a Newton step is wild, and a proof must not lean on it.
+#[test]
+fn a_kink_with_a_faint_penalty() {
+    for seed in 0..40 {
+        let data = Examples::draw(30, 12 + 28 * (seed as usize % 2), 1.0, seed);
+        let cases: [(_, &dyn Objective); 3] = [
+            (data.dense::<f64>(), &QuantileLoss::new(0.95).with_l1(1e-4)),
+            (data.dense(), &QuantileLoss::new(0.95).with_l2(1e-6)),
+            (data.binary().dense(), &HingeLoss.with_l2(1e-6)),
+        ];
+        for (data, loss) in cases {
+            let reached = |auto| *run_auto(auto, &data, loss).1.history.last().unwrap();
+            let claimed = talweg::fit(&data, loss).unwrap().loss(&data, loss).unwrap();
+            assert_relative(claimed, reached(Auto::new().with_tolerance(1e-7)), 1e-3);
+        }
+    }
+}
+
 /// Degree 10 on −9..−3, like NIST's Filip: the condition number is near 1e15.
 #[test]
 fn a_polynomial_of_degree_ten() {

@@ -20,8 +20,8 @@ use crate::penalty::{Penalty, soft_threshold};
 /// the optimum may be at infinity.
 const MAX_RELATIVE_MOVE: f64 = 0.5;
 
-/// How many times the rounding of the slopes themselves that of their moves may excuse. Without a
-/// limit, a wild step would excuse any gradient.
+/// The terms behind a move round too, but count for at most this many slopes. Without a limit, a
+/// wild step would excuse any gradient.
 const MAX_CANCELLATION: f64 = 1e4;
 
 /// The bound, which is infinite if there is none. `factor` is the undamped curvature of `sample` at
@@ -32,6 +32,7 @@ pub(super) fn duality_gap<T: Real>(
     factor: &Factor,
     sample: &Population<T>,
     spread: f64,
+    typical_slope: f64,
 ) -> Result<f64> {
     let (layout, n_params) = (surface.layout, point.params.len());
     let step =
@@ -57,10 +58,10 @@ pub(super) fn duality_gap<T: Real>(
             for (k, moved) in moves.iter().enumerate() {
                 let (change, slope) =
                     (moved.change / spread, moved.slope.abs() + moved.change.abs());
+                let size = moved.size.min(MAX_CANCELLATION * (slope + typical_slope));
                 entries(surface, row, k).for_each(|(j, x)| {
                     let ([v, slopes, sizes], x) = (sums[j], weight * x);
-                    sums[j] =
-                        [v + change * x, slopes + slope * x.abs(), sizes + moved.size * x.abs()];
+                    sums[j] = [v + change * x, slopes + slope * x.abs(), sizes + size * x.abs()];
                 });
             }
         });
@@ -68,8 +69,7 @@ pub(super) fn duality_gap<T: Real>(
     let (sums, rows_gap) = means.as_chunks::<3>();
     let slope = |j: usize| {
         let [change, slopes, sizes] = sums[j];
-        let size = factor.slack[j] * slopes + sizes.min(MAX_CANCELLATION * slopes);
-        (point.gradient[j] + change, RANK_TOLERANCE * size)
+        (point.gradient[j] + change, RANK_TOLERANCE * (factor.slack[j] * slopes + sizes))
     };
     let balanced =
         (layout.n_weights()..n_params).map(slope).all(|(slope, noise)| slope.abs() <= noise);

@@ -66,7 +66,9 @@ impl<T: Real> Solver<'_, T> {
             _ => &Factor::measure(&self.curvature(0.0), detail)?,
         };
         let spread = self.data.weight / self.sample.weight;
-        Ok((duality_gap(self.surface, &self.point, factor, &self.sample, spread)?, factor.rank))
+        let slope = (self.damping.typical * self.point.objective.abs()).sqrt();
+        let gap = duality_gap(self.surface, &self.point, factor, &self.sample, spread, slope)?;
+        Ok((gap, factor.rank))
     }
 
     /// Newton steps creep along the exponential tail of a loss. This jumps to its end. If some
