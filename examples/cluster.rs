@@ -9,7 +9,7 @@
 mod cli;
 
 use std::fs;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -19,7 +19,7 @@ use cli::input::{Input, Reading};
 use cli::options::Options;
 use cli::training::Job;
 use talweg::cluster::{Cluster, Worker, run_threads};
-use talweg::{Error, Result, Source};
+use talweg::{Error, Model, Result, Source};
 
 /// Fits one linear model to data that is spread over workers.
 #[derive(Parser)]
@@ -95,10 +95,19 @@ fn train(worker: &Worker, path: &Path, arguments: &Arguments) -> Result<String> 
         worker.shard(local)?
     };
     let names = input.as_ref().map_or(&[][..], |input| &input.names);
-    check_same_columns(worker, names)?;
+    // Columns in another order would be fitted as if they were the same. Shards without a header,
+    // whose names are numbers, have nothing to compare.
+    let named = names.iter().any(|name| name.parse::<usize>().is_err());
+    if !agree(worker, named.then_some(names))? {
+        return Err(Error::Cluster("the shards' columns differ in name or order".into()));
+    }
 
     let job = Job { options, data: &data, names, one_pass: false, leads: worker.index() == 0 };
     let fitted = job.run()?;
+    let bits: Vec<u64> = fitted.result.model.params().iter().map(|param| param.to_bits()).collect();
+    if !agree(worker, Some(bits))? {
+        return Err(Error::Cluster("the workers ended with different models".into()));
+    }
     if arguments.traffic && job.leads {
         let traffic = worker.traffic();
         eprintln!("{} exchanges, {} bytes from each worker", traffic.exchanges, traffic.bytes);
@@ -107,16 +116,10 @@ fn train(worker: &Worker, path: &Path, arguments: &Arguments) -> Result<String> 
     Ok(if job.leads { text } else { String::new() })
 }
 
-/// Columns in another order would be fitted as if they were the same. Shards without a header,
-/// whose names are numbers, have nothing to compare.
-fn check_same_columns(worker: &Worker, names: &[String]) -> Result<()> {
-    let mut hasher = DefaultHasher::new();
-    names.hash(&mut hasher);
-    let named = names.iter().any(|name| name.parse::<usize>().is_err());
-    let mut hashes = worker.gather(if named { (hasher.finish() >> 12) as f64 } else { -1.0 })?;
+/// Whether all workers that have a `value` have the same one.
+fn agree(worker: &Worker, value: Option<impl Hash>) -> Result<bool> {
+    let hash = |value| BuildHasherDefault::<DefaultHasher>::default().hash_one(value) >> 12;
+    let mut hashes = worker.gather(value.map_or(-1.0, |value| hash(value) as f64))?;
     hashes.retain(|&hash| hash >= 0.0);
-    if hashes.iter().all(|&hash| hash == hashes[0]) {
-        return Ok(());
-    }
-    Err(Error::Cluster("the shards' columns differ in name or order".into()))
+    Ok(hashes.iter().all(|&hash| hash == hashes[0]))
 }

@@ -7,7 +7,7 @@
 //! ```
 //! use talweg::prelude::*;
 //!
-//! let (data, truth) = talweg::synthetic::regression::<f64>(3000, 2, 0)?;
+//! let (data, truth) = talweg::synthetic::regression(3000, 2, 0)?;
 //! // On several machines, each would call `Cluster::new(hosts, index).run(..)`.
 //! let models = talweg::cluster::run_threads(3, |worker| {
 //!     let local = data.slice(1000 * worker.index()..1000 * (worker.index() + 1))?;

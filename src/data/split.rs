@@ -10,7 +10,7 @@ impl<T: Real> Dataset<'_, T> {
     /// Copies the rows at random into `(training, validation)`, each in its original order.
     ///
     /// ```
-    /// let (data, _) = talweg::synthetic::regression::<f64>(100, 3, 0)?;
+    /// let (data, _) = talweg::synthetic::regression(100, 3, 0)?;
     /// let (training, validation) = data.split(0.2, 7)?;
     /// assert_eq!((training.n_rows(), validation.n_rows()), (80, 20));
     /// # Ok::<(), talweg::Error>(())

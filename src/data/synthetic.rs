@@ -6,40 +6,40 @@ use rand_distr::StandardNormal;
 
 use super::dataset::Dataset;
 use crate::error::{self, Result};
-use crate::kernel::{self, Real};
+use crate::kernel;
 use crate::shuffle::generator;
 
 /// Rows `x ~ N(0, I)` with targets `y ~ N(w·x, 1)`, and the true weights `w ~ N(0, I)`.
 ///
 /// ```
-/// let (data, truth) = talweg::synthetic::regression::<f64>(10_000, 3, 0)?;
+/// let (data, truth) = talweg::synthetic::regression(10_000, 3, 0)?;
 /// let model = talweg::least_squares(&data)?;
 /// assert!((model.weights() - truth).norm() < 0.1);
 /// # Ok::<(), talweg::Error>(())
 /// ```
-pub fn regression<T: Real>(
+pub fn regression(
     n_rows: usize,
     n_features: usize,
     seed: u64,
-) -> Result<(Dataset<'static, T>, DVector<f64>)> {
+) -> Result<(Dataset<'static>, DVector<f64>)> {
     draw(n_rows, n_features, seed, |score, noise| score + noise)
 }
 
 /// The rows and weights of [`regression`], labelled 1 where its target is positive and else 0.
-pub fn classification<T: Real>(
+pub fn classification(
     n_rows: usize,
     n_features: usize,
     seed: u64,
-) -> Result<(Dataset<'static, T>, DVector<f64>)> {
+) -> Result<(Dataset<'static>, DVector<f64>)> {
     draw(n_rows, n_features, seed, |score, noise| f64::from(score + noise > 0.0))
 }
 
-fn draw<T: Real>(
+fn draw(
     n_rows: usize,
     n_features: usize,
     seed: u64,
     target: impl Fn(f64, f64) -> f64,
-) -> Result<(Dataset<'static, T>, DVector<f64>)> {
+) -> Result<(Dataset<'static>, DVector<f64>)> {
     let size = (n_rows as f64 + 1.0) * (n_features as f64 + 1.0);
     error::setting("rows × features", size, size <= 1e11, "at most 1e11")?;
     let mut rng = generator(seed, u64::MAX);
@@ -49,7 +49,7 @@ fn draw<T: Real>(
     let targets: Vec<f64> = (0..n_rows)
         .map(|i| {
             let row = &mut values[i * n_features..][..n_features];
-            row.fill_with(|| T::narrow(normal()));
+            row.fill_with(&mut normal);
             target(kernel::dot(row, truth.as_slice()), normal())
         })
         .collect();

@@ -22,11 +22,11 @@ type Reopen<T> = Box<dyn Fn(File, String) -> Result<BoxedParser<T>> + Send + Syn
 /// pipe or any other reader allows [one pass](Error::Exhausted).
 ///
 /// ```
-/// use talweg::io::{Stream, Svmlight};
+/// use talweg::io::Svmlight;
 /// use talweg::prelude::*;
 ///
 /// let input = "1 1:0.5 3:1\n-1 2:1\n".as_bytes(); // or std::io::stdin()
-/// let stream: Stream = Svmlight::new().with_features(3).stream_from(input)?;
+/// let stream = Svmlight::new().with_features(3).stream_from(input)?;
 /// let mut model = LinearModel::new(stream.n_features());
 /// Sgd::new(Constant::new(0.1)).fit(&mut model, &stream, &LogisticLoss, 1)?;
 /// # Ok::<(), talweg::Error>(())

@@ -1,6 +1,7 @@
 //! The svmlight format.
 
 use std::io::{BufRead, BufReader, Read};
+use std::marker::PhantomData;
 use std::path::Path;
 
 use super::stream::Stream;
@@ -17,14 +18,15 @@ use crate::kernel::Real;
 /// passed over. A repeated index, or one past [`MAX_FEATURES`], is an error.
 ///
 /// ```
-/// use talweg::{Dataset, io::Svmlight};
+/// use talweg::io::Svmlight;
 ///
-/// let data: Dataset = Svmlight::new().read_from("+1 3:0.5 1:2\n-1 # no features\n".as_bytes())?;
+/// let data = Svmlight::new().read_from("+1 3:0.5 1:2\n-1 # no features\n".as_bytes())?;
 /// assert_eq!((data.n_rows(), data.n_features()), (2, 3));
 /// # Ok::<(), talweg::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Svmlight {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Svmlight<T = f64> {
+    precision: PhantomData<T>,
     zero_based: bool,
     n_features: Option<usize>,
 }
@@ -32,7 +34,25 @@ pub struct Svmlight {
 impl Svmlight {
     /// A reader of one-based files, as wide as their highest index.
     pub fn new() -> Self {
-        Self::default()
+        Self { precision: PhantomData, zero_based: false, n_features: None }
+    }
+}
+
+impl Default for Svmlight {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T: Real> Svmlight<T> {
+    /// Sets the type of the features, which is `f64` by default.
+    #[must_use]
+    pub fn with_precision<U: Real>(self) -> Svmlight<U> {
+        Svmlight {
+            precision: PhantomData,
+            zero_based: self.zero_based,
+            n_features: self.n_features,
+        }
     }
 
     /// Counts indices from 0.
@@ -48,19 +68,19 @@ impl Svmlight {
     }
 
     /// Reads a file into memory.
-    pub fn read<T: Real>(&self, path: impl AsRef<Path>) -> Result<Dataset<'static, T>> {
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Dataset<'static, T>> {
         let (file, name) = open(path.as_ref())?;
         read_all(self.parser(file, name)?, self.n_features.unwrap_or(0))
     }
 
     /// Reads any input into memory.
-    pub fn read_from<T: Real>(&self, input: impl Read) -> Result<Dataset<'static, T>> {
+    pub fn read_from(&self, input: impl Read) -> Result<Dataset<'static, T>> {
         read_all(self.parser(input, UNNAMED.into())?, self.n_features.unwrap_or(0))
     }
 
     /// Opens a file to be read in chunks. Unless the [number of features](Self::with_features) is
     /// set, this reads it once to find out.
-    pub fn stream<T: Real>(&self, path: impl AsRef<Path>) -> Result<Stream<T>> {
+    pub fn stream(&self, path: impl AsRef<Path>) -> Result<Stream<T>> {
         let ((file, name), options) = (open(path.as_ref())?, *self);
         let reopen = move |file, name| Ok(Box::new(options.parser(file, name)?) as _);
         let mut stream = Stream::once(reopen(file, name)?, self.n_features.unwrap_or(0))
@@ -77,14 +97,14 @@ impl Svmlight {
     }
 
     /// Prepares one pass over any input. The [number of features](Self::with_features) must be set.
-    pub fn stream_from<T: Real>(&self, input: impl Read + Send + 'static) -> Result<Stream<T>> {
+    pub fn stream_from(&self, input: impl Read + Send + 'static) -> Result<Stream<T>> {
         let (name, expected) =
             ("the number of features", "given, for input that is read only once");
         let n_features = self.n_features.ok_or(Error::Setting { name, value: 0.0, expected })?;
         Ok(Stream::once(Box::new(self.parser(input, UNNAMED.into())?), n_features))
     }
 
-    fn parser<T: Real, R: Read>(self, input: R, name: String) -> Result<Lines<R, T>> {
+    fn parser<R: Read>(self, input: R, name: String) -> Result<Lines<R, T>> {
         let limit = self.n_features.unwrap_or(MAX_FEATURES);
         error::setting(
             "the number of features",

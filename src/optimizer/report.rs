@@ -29,7 +29,7 @@ impl Epoch {
 /// ```
 /// use talweg::prelude::*;
 ///
-/// let (data, _) = talweg::synthetic::regression::<f64>(300, 2, 0)?;
+/// let (data, _) = talweg::synthetic::regression(300, 2, 0)?;
 /// let mut optimizer = MiniBatch::new(30, Constant::new(0.1));
 /// let report = optimizer.fit(&mut LinearModel::new(2), &data, &SquaredLoss, 10)?;
 /// assert_eq!((report.updates, report.history.len()), (100, 10));

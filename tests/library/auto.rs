@@ -51,10 +51,10 @@ fn a_tighter_tolerance_is_met_and_a_looser_one_saves_work() {
 
 #[test]
 fn large_data_takes_a_handful_of_passes() {
-    let (data, _) = synthetic::regression::<f64>(1_000_000, 100, 0).unwrap();
+    let (data, _) = synthetic::regression(1_000_000, 100, 0).unwrap();
     let (_, report) = run_auto(Auto::new(), &data, &SquaredLoss);
     assert!(report.converged() && report.passes <= 8.0, "{report:?}");
-    let (data, _) = synthetic::classification::<f64>(10_000, 50, 0).unwrap();
+    let (data, _) = synthetic::classification(10_000, 50, 0).unwrap();
     let (_, report) = run_auto(Auto::new(), &data, &LogisticLoss);
     assert!(report.converged() && report.passes <= 30.0, "{report:?}");
 }

@@ -44,7 +44,7 @@ fn lone_epochs_and_steps_report_a_blow_up_too() {
 
 #[test]
 fn a_spike_that_passes_is_no_error() {
-    let (data, truth) = synthetic::regression::<f64>(1_000_000, 100, 0).unwrap();
+    let (data, truth) = synthetic::regression(1_000_000, 100, 0).unwrap();
     let mut model = LinearModel::new(100);
     let report = Sgd::new(InverseSqrt::new(1.0)).fit(&mut model, &data, &SquaredLoss, 1).unwrap();
     assert!(report.history[0] > 1e40, "there was no spike: {report:?}");

@@ -47,7 +47,7 @@ fn a_sorted_file_of_several_chunks_reaches_the_optimum_in_memory() {
 fn memory_does_not_grow_with_the_rows() {
     let [fewer, more] = [300_000, 900_000].map(|rows| {
         let file = file_of(&"1 1:1 2:3\n0 1:2 3:1\n3 2:1 3:5\n".repeat(rows / 3));
-        let stream: Stream = Svmlight::new().with_features(3).stream(&file).unwrap();
+        let stream = Svmlight::new().with_features(3).stream(&file).unwrap();
         let (mut model, mut sgd) = (LinearModel::new(3), Sgd::new(Constant::new(0.01)));
         measure(|| drop(sgd.fit(&mut model, &stream, &SquaredLoss, 1).unwrap())).bytes_max
     });
@@ -73,7 +73,7 @@ fn a_reader_allows_one_pass() {
 fn a_file_that_changes_between_passes_is_an_error() {
     for changed in ["1 1:1\n2 1:2\n3 1:3\n", "1 1:1\n", "1 1:1\n2 1:7\n", "1 1:1\n2 1:x\n"] {
         let file = file_of("1 1:1\n2 1:2\n");
-        let stream: Stream = Svmlight::new().stream(&file).unwrap();
+        let stream = Svmlight::new().stream(&file).unwrap();
         let time = fs::metadata(&file).unwrap().modified().unwrap();
         fs::write(&file, changed).unwrap();
         // With the old time, and maybe the old size, only the contents tell.

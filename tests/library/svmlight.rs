@@ -13,7 +13,7 @@ use crate::support::*;
 type Rows = Vec<(f64, Vec<(usize, f64)>)>;
 
 fn read_with(reader: Svmlight, input: impl Read) -> Result<Rows> {
-    let data: Dataset = reader.read_from(input)?;
+    let data = reader.read_from(input)?;
     Ok(data.targets().iter().zip(data.rows()).map(|(&y, x)| (y, x.iter().collect())).collect())
 }
 
@@ -55,6 +55,7 @@ fn a_bad_line_is_named_with_its_cause() {
     ] {
         assert_says(read(&format!("1 1:1\n\n{line}\n")), &format!("line 3: {cause}"));
     }
+    assert_says(Svmlight::new().with_precision::<f32>().read_from(&b"1 1:1e39"[..]), "finite f32");
     assert_says(read("# nothing\n"), "no rows");
     assert_says(read_with(Svmlight::new().with_features(2), &b"1 3:1"[..]), "limit of 2 features");
     assert_says(read_with(Svmlight::new(), io::repeat(b'1')), "line 1: the line is longer");
@@ -63,7 +64,7 @@ fn a_bad_line_is_named_with_its_cause() {
 #[test]
 fn a_narrower_file_is_predicted_all_the_same() {
     let model = LinearModel::from_coefficients(&[1.0, 10.0, 100.0], 0.5).unwrap();
-    let narrow: Dataset = Svmlight::new().read_from(&b"0 2:3\n0\n"[..]).unwrap();
+    let narrow = Svmlight::new().read_from(&b"0 2:3\n0\n"[..]).unwrap();
     assert_eq!(model.predict(&narrow).unwrap().as_slice(), [30.5, 0.5]);
 }
 

@@ -105,7 +105,7 @@ fn numbers_as_names_need_the_users_word() {
 fn columns_are_chosen_by_name_or_number() {
     let text = "id,y,w,a,b\nx1,1,2,3,4\nx2,5,0,7,8\n".as_bytes();
     let csv = Csv::new().with_target("y").ignoring(["1"]).with_weights("w");
-    let table: Table = csv.read_from(text).unwrap();
+    let table = csv.read_from(text).unwrap();
     assert_eq!(
         (table.feature_names, table.data.weights()),
         (vec!["a".into(), "b".into()], Some(&[2.0, 0.0][..]))

@@ -221,7 +221,7 @@ fn averaging_spans_calls_and_can_start_late() {
 
 #[test]
 fn the_report_counts_updates_and_epochs_apart() {
-    let (data, _) = synthetic::regression::<f64>(300, 2, 0).unwrap();
+    let (data, _) = synthetic::regression(300, 2, 0).unwrap();
     let (mut model, mut optimizer) = (LinearModel::new(2), MiniBatch::new(30, Constant::new(0.1)));
     let report = optimizer.fit(&mut model, &data, &SquaredLoss, 10).unwrap();
     assert_eq!((report.updates, report.history.len(), report.passes), (100, 10, 10.0));

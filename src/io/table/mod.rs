@@ -10,6 +10,7 @@ mod parser;
 mod records;
 
 use std::io::Read;
+use std::marker::PhantomData;
 use std::path::Path;
 
 pub use records::MAX_COLUMNS;
@@ -30,16 +31,16 @@ use crate::kernel::Real;
 /// Columns are given by their name in the header, or by their number from 1.
 ///
 /// ```
-/// use talweg::io::{Csv, Table};
+/// use talweg::io::Csv;
 ///
 /// let text = "House prices\nprice;area;rooms\n210,5;70;3\n180;55,5;2\n";
-/// let table: Table = Csv::new().with_target("price").read_from(text.as_bytes())?;
+/// let table = Csv::new().with_target("price").read_from(text.as_bytes())?;
 /// assert_eq!(table.feature_names, ["area", "rooms"]);
 /// assert_eq!(table.data.targets(), [210.5, 180.0]);
 /// # Ok::<(), talweg::Error>(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Csv(Options);
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Csv<T = f64>(Options, PhantomData<T>);
 
 /// A table in memory.
 #[derive(Clone, Debug)]
@@ -54,7 +55,21 @@ pub struct Table<T: Real = f64> {
 impl Csv {
     /// A reader that works everything out.
     pub fn new() -> Self {
-        Self::default()
+        Self(Options::default(), PhantomData)
+    }
+}
+
+impl Default for Csv {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T: Real> Csv<T> {
+    /// Sets the type of the features, which is `f64` by default.
+    #[must_use]
+    pub fn with_precision<U: Real>(self) -> Csv<U> {
+        Csv(self.0, PhantomData)
     }
 
     /// Names the target's column.
@@ -107,38 +122,34 @@ impl Csv {
     }
 
     /// Reads a file into memory.
-    pub fn read<T: Real>(&self, path: impl AsRef<Path>) -> Result<Table<T>> {
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Table<T>> {
         let (file, name) = open(path.as_ref())?;
         self.read_named(file, name)
     }
 
     /// Reads any input into memory.
-    pub fn read_from<T: Real>(&self, input: impl Read) -> Result<Table<T>> {
+    pub fn read_from(&self, input: impl Read) -> Result<Table<T>> {
         self.read_named(input, UNNAMED.into())
     }
 
     /// Opens a file to be read in chunks.
-    pub fn stream<T: Real>(&self, path: impl AsRef<Path>) -> Result<Stream<T>> {
+    pub fn stream(&self, path: impl AsRef<Path>) -> Result<Stream<T>> {
         let ((file, name), options) = (open(path.as_ref())?, self.0.clone());
         let reopen = move |file, name| Ok(Box::new(TableParser::new(file, name, &options)?.0) as _);
         self.stream_named(file, name)?.rereading(path.as_ref(), Box::new(reopen))
     }
 
     /// Prepares one pass over any input.
-    pub fn stream_from<T: Real>(&self, input: impl Read + Send + 'static) -> Result<Stream<T>> {
+    pub fn stream_from(&self, input: impl Read + Send + 'static) -> Result<Stream<T>> {
         self.stream_named(input, UNNAMED.into())
     }
 
-    fn read_named<T: Real>(&self, input: impl Read, name: String) -> Result<Table<T>> {
+    fn read_named(&self, input: impl Read, name: String) -> Result<Table<T>> {
         let (parser, feature_names) = TableParser::new(input, name, &self.0)?;
         Ok(Table { data: read_all(parser, feature_names.len())?, feature_names })
     }
 
-    fn stream_named<T: Real>(
-        &self,
-        input: impl Read + Send + 'static,
-        name: String,
-    ) -> Result<Stream<T>> {
+    fn stream_named(&self, input: impl Read + Send + 'static, name: String) -> Result<Stream<T>> {
         let (parser, feature_names) = TableParser::new(input, name, &self.0)?;
         let mut stream = Stream::once(Box::new(parser), feature_names.len());
         stream.feature_names = feature_names;

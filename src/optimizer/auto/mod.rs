@@ -72,7 +72,7 @@ pub fn fit<T: Real>(data: &dyn Source<T>, loss: impl Objective) -> Result<Linear
 /// ```
 /// use talweg::prelude::*;
 ///
-/// let (data, _) = talweg::synthetic::classification::<f64>(20_000, 10, 0)?;
+/// let (data, _) = talweg::synthetic::classification(20_000, 10, 0)?;
 /// let mut model = LinearModel::new(10);
 /// let mut auto = Auto::new().with_tolerance(1e-9);
 /// let report = auto.fit(&mut model, &data, &LogisticLoss, Auto::MAX_EPOCHS)?;

@@ -37,7 +37,7 @@ pub struct GradientDescent<S>(Engine<S>);
 /// ```
 /// use talweg::prelude::*;
 ///
-/// let (data, truth) = talweg::synthetic::regression::<f64>(100_000, 5, 0)?;
+/// let (data, truth) = talweg::synthetic::regression(100_000, 5, 0)?;
 /// let mut model = LinearModel::new(5);
 /// Sgd::new(InverseSqrt::new(0.1)).fit(&mut model, &data, &SquaredLoss, 1)?;
 /// assert!((model.weights() - truth).norm() < 0.1);
@@ -55,13 +55,13 @@ pub struct Sgd<S>(Engine<S>);
 /// ```
 /// use talweg::prelude::*;
 ///
-/// let (data, truth) = talweg::synthetic::regression::<f32>(10_000, 5, 0)?;
+/// let (data, truth) = talweg::synthetic::regression(10_000, 5, 0)?;
 /// let mut model = LinearModel::new(5);
 /// MiniBatch::new(32, InverseSqrt::new(0.1))
 ///     .with_rule(Rule::adam())
 ///     .with_seed(7)
 ///     .fit(&mut model, &data, &SquaredLoss.with_l2(1e-4), 20)?;
-/// assert!((model.weights().map(f64::from) - truth).norm() < 0.1);
+/// assert!((model.weights() - truth).norm() < 0.1);
 /// # Ok::<(), talweg::Error>(())
 /// ```
 #[derive(Clone, Debug)]

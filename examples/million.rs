@@ -1,0 +1,75 @@
+//! The closed form, GD, SGD and minibatch side by side, on a million points with `x ~ N(0, I)` and
+//! `y ~ N(w*·x, 1)`.
+//!
+//! ```text
+//! cargo run --release --example million
+//! ```
+
+use std::time::Instant;
+
+use talweg::prelude::*;
+use talweg::{Result, synthetic};
+
+const ROWS: usize = 1_000_000;
+const FEATURES: usize = 10;
+
+fn main() -> Result<()> {
+    let (data, truth) = synthetic::regression(ROWS, FEATURES, 1)?;
+    println!("{ROWS} rows, {FEATURES} features. Each run starts {:.4} from w*.\n", truth.norm());
+    println!(
+        "{:<12} {:<6} {:>8} {:>7} {:>8} {:>9}",
+        "method", "η", "updates", "passes", "ms", "‖w − w*‖"
+    );
+    let show = |method: &str,
+                rate: &str,
+                updates: u64,
+                passes: f64,
+                since: Instant,
+                model: &LinearModel| {
+        let (time, distance) =
+            (1e3 * since.elapsed().as_secs_f64(), (model.weights() - &truth).norm());
+        println!("{method:<12} {rate:<6} {updates:>8} {passes:>7.3} {time:>8.2} {distance:>9.4}");
+    };
+    let run = |method: &str, rate: &str, mut optimizer: Box<dyn Optimizer<_>>, rows, epochs| {
+        let (started, mut model) = (Instant::now(), LinearModel::new(FEATURES));
+        let report = optimizer.fit(&mut model, &data.slice(0..rows)?, &SquaredLoss, epochs)?;
+        show(
+            method,
+            rate,
+            report.updates,
+            report.passes * rows as f64 / ROWS as f64,
+            started,
+            &model,
+        );
+        Result::<()>::Ok(())
+    };
+    let (constant, decaying) = (Constant::new(0.1), InverseSqrt::new(1.0));
+
+    let started = Instant::now();
+    show("closed form", "", 1, 1.0, started, &talweg::least_squares(&data)?);
+    run("Auto", "", Auto::new().boxed(), ROWS, Auto::MAX_EPOCHS)?;
+
+    println!(
+        "\nGD reads every row before it moves. Only on features this even does η = 1 hit at once."
+    );
+    for epochs in [1, 10, 100] {
+        run("GD", "0.1", GradientDescent::new(constant).boxed(), ROWS, epochs)?;
+    }
+    run("GD", "1/√t", GradientDescent::new(decaying).boxed(), ROWS, 1)?;
+
+    println!("\nSGD is close long before GD's first update. At η = 0.1 it then gets no closer:");
+    for rows in [100, 10_000, ROWS] {
+        run("SGD", "0.1", Sgd::new(constant).boxed(), rows, 1)?;
+    }
+    println!("\nAt η = 1/√t it overshoots at first, and then keeps closing in:");
+    for rows in [1000, 10_000, ROWS] {
+        run("SGD", "1/√t", Sgd::new(decaying).boxed(), rows, 1)?;
+    }
+    run("SGD, average", "1/√t", Sgd::new(decaying).with_averaging_from(1000).boxed(), ROWS, 1)?;
+
+    println!("\nThe mean of 100 rows has less noise than one row:");
+    for rows in [10_000, ROWS] {
+        run("minibatch", "0.1", MiniBatch::new(100, constant).boxed(), rows, 1)?;
+    }
+    run("minibatch", "1/√t", MiniBatch::new(100, decaying).boxed(), ROWS, 1)
+}

@@ -1,0 +1,176 @@
+//! Draws the guide's pictures, into `docs/images` or the folder given as the argument.
+
+use std::error::Error;
+use std::f64::consts::TAU;
+use std::path::{Path, PathBuf};
+
+use plotters::prelude::*;
+use talweg::nalgebra::{Matrix2, Vector2};
+use talweg::prelude::*;
+use talweg::synthetic;
+
+type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+type Points = Vec<(f64, f64)>;
+
+const ROWS: usize = 2000;
+const START: [f64; 2] = [-1.6, 2.6];
+const COLORS: [RGBColor; 4] =
+    [RGBColor(0, 114, 178), RGBColor(230, 159, 0), RGBColor(0, 158, 115), RGBColor(213, 94, 0)];
+
+/// Two correlated features, so that the contours are tilted ellipses.
+struct Valley {
+    data: Dataset<'static>,
+    best: LinearModel,
+}
+
+impl Valley {
+    fn new() -> Outcome<Self> {
+        let (normal, _) = synthetic::regression(ROWS, 3, 5)?;
+        let features = |z: Row| [z.get(0), 0.6 * z.get(0) + 0.8 * z.get(1)];
+        let x: Vec<f64> = normal.rows().flat_map(features).collect();
+        let y: Vec<f64> =
+            normal.rows().map(|z| Row::dense(&features(z)).dot(&[2.0, 2.5]) + z.get(2)).collect();
+        let data = Dataset::from_rows(x, 2, y)?;
+        Ok(Self { best: LinearModel::new(2).without_intercept().fit_least_squares(&data)?, data })
+    }
+
+    /// The model after each update. Every batch is a chunk of its own, so that it can be watched.
+    fn descend(
+        &self,
+        batch: usize,
+        schedule: impl Schedule,
+        updates: usize,
+    ) -> Outcome<Vec<LinearModel>> {
+        let mut model = self.best.clone().with_params(&START)?;
+        let (mut optimizer, mut models) = (MiniBatch::new(batch, schedule), vec![model.clone()]);
+        for first in (0..ROWS).step_by(batch).cycle().take(updates) {
+            optimizer.epoch(&mut model, &self.data.slice(first..first + batch)?, &SquaredLoss)?;
+            models.push(model.clone());
+        }
+        Ok(models)
+    }
+
+    fn excess(&self, model: &LinearModel) -> Outcome<f64> {
+        Ok(model.loss(&self.data, &SquaredLoss)? - self.best.loss(&self.data, &SquaredLoss)?)
+    }
+
+    /// The ellipse on which the loss is `excess` above its minimum.
+    fn contour(&self, excess: f64) -> Points {
+        let rows = self.data.rows().map(|x| Vector2::new(x.get(0), x.get(1)));
+        let hessian = rows.map(|x| x * x.transpose()).sum::<Matrix2<f64>>() / ROWS as f64;
+        let point = |degrees: u32| {
+            let (sin, cos) = (f64::from(degrees) * TAU / 360.0).sin_cos();
+            let ray = Vector2::new(cos, sin);
+            let w = self.best.weights() + ray * (2.0 * excess / ray.dot(&(hessian * ray))).sqrt();
+            (w[0], w[1])
+        };
+        (0..=360).step_by(2).map(point).collect()
+    }
+}
+
+fn draw_paths(valley: &Valley, file: &Path) -> Outcome {
+    let page = SVGBackend::new(file, (1080, 390)).into_drawing_area();
+    page.fill(&WHITE)?;
+    let runs = [
+        ("GD: 40 updates, 80,000 rows", ROWS),
+        ("Minibatch of 10: 400 rows", 10),
+        ("SGD: 40 rows", 1),
+    ];
+    for ((panel, (title, batch)), color) in page.split_evenly((1, 3)).iter().zip(runs).zip(COLORS) {
+        // Equal scales on both axes keep the right angles between the gradient and the contours.
+        let mut chart = ChartBuilder::on(panel)
+            .caption(title, ("sans-serif", 20))
+            .margin(8)
+            .x_label_area_size(40)
+            .y_label_area_size(40)
+            .build_cartesian_2d(-2.0..4.0, 0.0..6.0)?;
+        chart
+            .configure_mesh()
+            .disable_mesh()
+            .x_labels(7)
+            .y_labels(7)
+            .x_desc("w₁")
+            .y_desc("w₂")
+            .draw()?;
+        let inside = |&(x, y): &(f64, f64)| (-2.0..=4.0).contains(&x) && (0.0..=6.0).contains(&y);
+        for level in 1..=10 {
+            for arc in valley.contour(0.08 * f64::from(level * level)).split(|point| !inside(point))
+            {
+                chart.draw_series(LineSeries::new(arc.iter().copied(), BLACK.mix(0.25)))?;
+            }
+        }
+        let models = valley.descend(batch, Constant::new(0.15), 40)?;
+        let path = models.iter().map(|model| (model.weights()[0], model.weights()[1]));
+        chart.draw_series(LineSeries::new(path, color.filled().stroke_width(2)).point_size(2))?;
+        let best = (valley.best.weights()[0], valley.best.weights()[1]);
+        chart.draw_series([Cross::new(best, 4, BLACK.stroke_width(2))])?;
+    }
+    Ok(page.present()?)
+}
+
+fn draw_step_sizes(valley: &Valley, file: &Path) -> Outcome {
+    const WORK: usize = 50 * ROWS;
+    // One mean for each tenth of a decade, as single updates are too noisy to read.
+    let curve = |batch: usize, schedule: &dyn Fn(u64) -> f64| -> Outcome<Points> {
+        let models = valley.descend(batch, schedule, WORK / batch)?;
+        let mut edges: Vec<usize> =
+            (0..=50).map(|k| 10_f64.powf(f64::from(k) / 10.0) as usize / batch).collect();
+        edges.dedup();
+        let point = |span: &[usize]| {
+            let some = models[span[0] + 1..=span[1]]
+                .iter()
+                .rev()
+                .step_by((span[1] - span[0]).div_ceil(200));
+            let excesses = some.map(|model| valley.excess(model)).collect::<Outcome<Vec<f64>>>()?;
+            Ok(((span[1] * batch) as f64, excesses.iter().sum::<f64>() / excesses.len() as f64))
+        };
+        // Until its first update, a model stays where it started.
+        let waiting = [1, batch].map(|rows| Ok((rows as f64, valley.excess(&models[0])?)));
+        waiting.into_iter().chain(edges.windows(2).map(point)).collect()
+    };
+    let curves = [
+        ("SGD, η = 0.1", curve(1, &|_| 0.1)?, COLORS[3]),
+        ("SGD, η = 0.01", curve(1, &|_| 0.01)?, COLORS[1]),
+        ("SGD, η = 0.001", curve(1, &|_| 0.001)?, COLORS[2]),
+        ("SGD, η = 0.2/√t", curve(1, &|step| InverseSqrt::new(0.2).rate(step))?, BLACK),
+        ("GD, η = 0.5", curve(ROWS, &|_| 0.5)?, COLORS[0]),
+    ];
+
+    let page = SVGBackend::new(file, (760, 440)).into_drawing_area();
+    page.fill(&WHITE)?;
+    let mut chart = ChartBuilder::on(&page)
+        .margin(16)
+        .x_label_area_size(44)
+        .y_label_area_size(60)
+        .build_cartesian_2d((1.0..WORK as f64).log_scale(), (1e-5..20.0).log_scale())?;
+    let power = |value: &f64| format!("{value:.0e}");
+    chart
+        .configure_mesh()
+        .max_light_lines(0)
+        .bold_line_style(BLACK.mix(0.08))
+        .label_style(("sans-serif", 15))
+        .x_label_formatter(&power)
+        .y_label_formatter(&power)
+        .x_desc("rows read (the data has 2,000)")
+        .y_desc("loss above the minimum")
+        .draw()?;
+    for (name, points, color) in curves {
+        let (shown, style) =
+            (points.into_iter().filter(|&(_, y)| y >= 1e-5), color.stroke_width(2));
+        let key = move |(x, y)| PathElement::new([(x, y), (x + 18, y)], style);
+        chart.draw_series(LineSeries::new(shown, style))?.label(name).legend(key);
+    }
+    let mut legend = chart.configure_series_labels();
+    legend.position(SeriesLabelPosition::LowerLeft).label_font(("sans-serif", 16)).draw()?;
+    Ok(page.present()?)
+}
+
+fn main() -> Outcome {
+    let folder = std::env::args_os().nth(1).map_or("docs/images".into(), PathBuf::from);
+    std::fs::create_dir_all(&folder)?;
+    let valley = Valley::new()?;
+    draw_paths(&valley, &folder.join("paths.svg"))?;
+    draw_step_sizes(&valley, &folder.join("step-sizes.svg"))?;
+    println!("wrote paths.svg and step-sizes.svg to {}", folder.display());
+    Ok(())
+}

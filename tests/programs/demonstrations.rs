@@ -1,0 +1,54 @@
+//! The examples that take no input show what they say that they show.
+
+use crate::support::*;
+
+/// The numbers on the last printed line that starts with `start`.
+fn numbers(text: &str, start: &str) -> Vec<f64> {
+    let line = text.lines().rfind(|line| line.trim_start().starts_with(start)).unwrap();
+    let words = line.trim_start()[start.len()..].split([' ', ',', '%']);
+    words.filter_map(|word| word.parse().ok()).collect()
+}
+
+fn run(example: &str) -> impl Fn(&str) -> Vec<f64> + use<> {
+    let text = printed(Folder::new().run(example));
+    assert!(!text.contains("DISAGREES"), "{text}");
+    move |start| numbers(&text, start)
+}
+
+#[test]
+fn million_recovers_the_true_weights() {
+    let line = run("million");
+    for method in ["closed form", "Auto", "GD  ", "SGD, average"] {
+        assert!(*line(method).last().unwrap() < 0.02, "{method}");
+    }
+}
+
+#[test]
+fn the_custom_loss_and_model_beat_the_built_in_ones() {
+    let line = run("custom_loss");
+    assert!(line("own loss, Auto")[0] <= line("own loss, SGD")[0]);
+    assert!(line("own loss, SGD")[0] < line("squared loss")[0]);
+    let line = run("custom_model");
+    assert!(line("network")[0] > 0.95 && line("linear")[0] < 0.1);
+}
+
+#[test]
+fn a_penalty_and_early_stopping_cure_overfitting() {
+    let line = run("curve_fitting");
+    assert!(line("degree 12, with L2")[0] < line("degree 12, which")[0]);
+    let line = run("early_stopping");
+    assert!(line("best")[0] < line("1000 epochs on")[0]);
+}
+
+#[test]
+fn a_constant_step_follows_a_drifting_stream() {
+    let losses = run("drifting_stream")("200000");
+    assert!(losses[0] < 0.01 && losses[1] > 0.1, "{losses:?}");
+}
+
+#[test]
+fn hashed_words_tell_spam() {
+    let text = printed(Folder::new().run("text_classification"));
+    let chances: Vec<f64> = text.lines().map(|line| numbers(line, "")[0]).collect();
+    assert!(chances[0] > 80.0 && chances[1] < 20.0, "{text}");
+}

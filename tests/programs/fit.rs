@@ -1,0 +1,97 @@
+//! The `fit` example.
+
+use std::fs::File;
+
+use talweg::prelude::*;
+
+use crate::support::*;
+
+#[test]
+fn without_a_file_it_gives_the_published_stack_loss_coefficients() {
+    let model = model_of(Folder::new().run("fit --json"));
+    for (found, published) in model.params().iter().zip([0.7156, 1.2953, -0.1521, -39.9197]) {
+        assert!((found - published).abs() < 1e-4, "{model:?}");
+    }
+    let text = printed(Folder::new().run("fit"));
+    assert!(text.contains("(intercept)") && text.contains("R² 0.9136"), "{text}");
+}
+
+#[test]
+fn every_optimizer_fits_a_file_in_memory_or_streamed() {
+    let (folder, data) = (Folder::new(), sorted_rows(2000, |score| score));
+    folder.write("data.csv", &csv_of(&data, 0..2000));
+    for (flags, tolerance) in [
+        ("", 1e-6),
+        ("--optimizer gd --step constant:0.5 --epochs 40", 1e-6),
+        ("--optimizer gd --step constant:0.5 --epochs 40 --standardize", 1e-6),
+        ("--optimizer sgd --step inverse-sqrt:0.05", 1e-2),
+        ("--optimizer minibatch:50 --step inverse-sqrt:0.2 --seed 3", 1e-2),
+    ] {
+        for stream in ["", "--stream"] {
+            let model = model_of(folder.run(&format!("fit data.csv --json {flags} {stream}")));
+            assert_optimal(&model, &data, &SquaredLoss, tolerance);
+        }
+    }
+}
+
+#[test]
+fn standard_input_is_one_pass() {
+    let folder = Folder::new();
+    folder.write("data.csv", &csv_of(&sorted_rows(100, |score| score), 0..100));
+    let piped = |line| {
+        folder
+            .command(line)
+            .stdin(File::open(folder.0.path().join("data.csv")).unwrap())
+            .output()
+            .unwrap()
+    };
+    let expected = model_of(folder.run("fit data.csv --optimizer sgd --epochs 1 --json"));
+    assert_eq!(model_of(piped("fit - --stream --optimizer sgd --json")), expected);
+    assert_fails(piped("fit - --stream"), "only once");
+}
+
+#[test]
+fn a_saved_model_predicts_a_new_file_by_column_name() {
+    let folder = Folder::new();
+    folder.write("old.csv", "a,b,y\n0,0,1\n1,0,3\n0,1,11\n1,1,13\n");
+    folder.write("new.csv", "note;b;a\nfirst;2;0,5\nsecond;0;-1\n");
+    folder.write("other.csv", "a,c\n1,2\n");
+    printed(folder.run("fit old.csv --save model.json"));
+    let text = printed(folder.run("fit new.csv --predict model.json"));
+    let predictions: Vec<f64> = text.lines().skip(1).map(|line| line.parse().unwrap()).collect();
+    assert!(predictions.len() == 2 && (predictions[0] - 22.0).hypot(predictions[1] + 1.0) < 1e-9);
+    assert_fails(folder.run("fit other.csv --predict model.json"), "no column is named \"b\"");
+}
+
+#[test]
+fn a_saved_classifier_predicts_narrower_and_wider_svmlight_files() {
+    let folder = Folder::new();
+    folder.write("old.svm", "1 1:1\n-1 2:1\n1 1:1 3:1\n-1 2:1 3:1\n");
+    printed(folder.run("fit old.svm --loss logistic --l2 0.1 --save model.json"));
+    for new in ["0 2:1\n0 1:1\n", "0 2:1 9:5\n0 1:1\n"] {
+        folder.write("new.svm", new);
+        let text = printed(folder.run("fit new.svm --predict model.json"));
+        let classes: Vec<&str> = text.lines().map(|line| line.split(',').next().unwrap()).collect();
+        assert_eq!(classes, ["class", "0", "1"]);
+    }
+}
+
+#[test]
+fn an_error_is_one_message_and_keeps_the_saved_model() {
+    let folder = Folder::new();
+    folder.write("gap.csv", "a,y\n1,2\n,3\n");
+    folder.write("apart.csv", "a,y\n1,0\n2,1\n");
+    folder.write("model.json", "kept");
+    for (arguments, cause) in [
+        ("missing.csv", "missing.csv"),
+        ("gap.csv", "line 3, column 1"),
+        ("apart.csv --loss logistic", "add an L2 penalty"),
+        ("--loss huber", "huber:DELTA"),
+        ("--l2 -1", "L2 penalty is -1"),
+        ("--optimizer sgd --step constant:0.1", "diverged"),
+        ("--start model.json", "not a talweg file"),
+    ] {
+        assert_fails(folder.run(&format!("fit {arguments} --save model.json")), cause);
+    }
+    assert_eq!(std::fs::read(folder.0.path().join("model.json")).unwrap(), b"kept");
+}
