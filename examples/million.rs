@@ -11,13 +11,13 @@ use talweg::prelude::*;
 use talweg::{Result, synthetic};
 
 const ROWS: usize = 1_000_000;
-const FEATURES: usize = 10;
+const FEATURES: usize = 5;
 
 fn main() -> Result<()> {
     let (data, truth) = synthetic::regression(ROWS, FEATURES, 1)?;
     println!("{ROWS} rows, {FEATURES} features. Each run starts {:.4} from w*.\n", truth.norm());
     println!(
-        "{:<12} {:<6} {:>8} {:>7} {:>8} {:>9}",
+        "{:<12} {:<6} {:>8} {:>8} {:>8} {:>9}",
         "method", "η", "updates", "passes", "ms", "‖w − w*‖"
     );
     let show = |method: &str,
@@ -28,7 +28,7 @@ fn main() -> Result<()> {
                 model: &LinearModel| {
         let (time, distance) =
             (1e3 * since.elapsed().as_secs_f64(), (model.weights() - &truth).norm());
-        println!("{method:<12} {rate:<6} {updates:>8} {passes:>7.3} {time:>8.2} {distance:>9.4}");
+        println!("{method:<12} {rate:<6} {updates:>8} {passes:>8.4} {time:>8.2} {distance:>9.4}");
     };
     let run = |method: &str, rate: &str, mut optimizer: Box<dyn Optimizer<_>>, rows, epochs| {
         let (started, mut model) = (Instant::now(), LinearModel::new(FEATURES));
@@ -50,22 +50,23 @@ fn main() -> Result<()> {
     run("Auto", "", Auto::new().boxed(), ROWS, Auto::MAX_EPOCHS)?;
 
     println!(
-        "\nGD reads every row before it moves. Only on features this even does η = 1 hit at once."
+        "\nGD reads every row before it moves. (η = 1 hits at once only because x ~ N(0, I).)"
     );
     for epochs in [1, 10, 100] {
         run("GD", "0.1", GradientDescent::new(constant).boxed(), ROWS, epochs)?;
     }
     run("GD", "1/√t", GradientDescent::new(decaying).boxed(), ROWS, 1)?;
 
-    println!("\nSGD is close long before GD's first update. At η = 0.1 it then gets no closer:");
-    for rows in [100, 10_000, ROWS] {
-        run("SGD", "0.1", Sgd::new(constant).boxed(), rows, 1)?;
-    }
-    println!("\nAt η = 1/√t it overshoots at first, and then keeps closing in:");
+    println!("\nSGD at η = 1/√t is close long before GD's first update, and keeps closing in:");
     for rows in [1000, 10_000, ROWS] {
         run("SGD", "1/√t", Sgd::new(decaying).boxed(), rows, 1)?;
     }
     run("SGD, average", "1/√t", Sgd::new(decaying).with_averaging_from(1000).boxed(), ROWS, 1)?;
+
+    println!("\nAt η = 0.1 it arrives within 100 rows, and then only jitters around w*:");
+    for rows in [100, 10_000, ROWS] {
+        run("SGD", "0.1", Sgd::new(constant).boxed(), rows, 1)?;
+    }
 
     println!("\nThe mean of 100 rows has less noise than one row:");
     for rows in [10_000, ROWS] {

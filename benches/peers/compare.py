@@ -54,7 +54,9 @@ class Bench:
         """`target` is the speed-up to reach: below 1 where talweg may take longer."""
         mine, theirs = self.results[ours], self.results[other]
         speedup = theirs.seconds / mine.seconds
-        verdict = "" if target is None else f"{target:.2f}{'' if speedup >= target else ', **missed**'}"
+        verdict = (
+            "" if target is None else f"{target:.2f}{'' if speedup >= target else ', **missed**'}"
+        )
         cells = [self.problem.name, ours, mine, other, theirs, f"{speedup:.2f}", verdict]
         print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
@@ -163,8 +165,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parts = ["epochs", "least-squares", "logistic", "sparse", "text"]
     parser.add_argument("--only", action="append", choices=parts, help="run just these parts")
-    parser.add_argument("--real", action="append", type=Path, default=[], metavar="FILE",
-                        help="a real classification set to add, such as adult.csv or a9a.svm")
+    parser.add_argument(
+        "--real",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="FILE",
+        help="a real classification set to add, such as adult.csv or a9a.svm",
+    )
     parser.add_argument("--plot", type=Path, help="where to save the plot of loss against time")
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()

@@ -28,7 +28,7 @@ pub fn describe(job: &Job, fitted: &Fitted) -> Result<String> {
     let mut text = coefficients(result);
     let _ = writeln!(
         text,
-        "\n{}, after {passes} passes and {} updates in {seconds:.3} s",
+        "\n{} (passes: {passes}, updates: {}, seconds: {seconds:.3})",
         report.stop, report.updates
     );
     if !job.one_pass {

@@ -5,7 +5,7 @@
 use talweg::basis::Polynomial;
 use talweg::prelude::*;
 
-use crate::reference::{mean_loss, minimum};
+use crate::reference::{mean_loss, minimum, minimum_over_pairs};
 use crate::support::*;
 
 /// `spoil` turns tame examples into `(hard, reference)`. Checks least squares and logistic
@@ -169,7 +169,8 @@ fn a_polynomial_of_degree_ten() {
 
 #[test]
 fn an_exact_fit_says_so() {
-    for (seed, rows, width) in [(0, 50, 3), (1, 30_000, 3), (2, 20, 100), (3, 20, 3000)] {
+    let shapes = [(50, 3), (30_000, 3), (20, 100), (20, 3000)];
+    for (seed, (rows, width)) in (0..24).zip(shapes.into_iter().cycle()) {
         let mut data = Examples::draw(rows, width, 1.0, seed);
         if rows > width {
             data.y = data.x.iter().map(|x| 0.1 * x[0] - 7.0 * x[2] + 0.3).collect();
@@ -179,6 +180,24 @@ fn an_exact_fit_says_so() {
             assert_eq!(report.stop, StopReason::ExactFit, "{rows} × {width}");
             assert_close(model.predict(&data.dense()).unwrap().as_slice(), &data.y, 1e-9);
         }
+    }
+}
+
+#[test]
+fn a_kink_with_noise_far_below_the_signal() {
+    for (seed, noise) in (0..12).zip([1e-4, 1e-7, 1e-10].into_iter().cycle()) {
+        let (tame, loss) =
+            (Examples::draw(100, 1, 1.0, seed).map_targets(|y| noise * y), QuantileLoss::new(0.3));
+        let hard = Examples {
+            y: tame.x.iter().zip(&tame.y).map(|(x, y)| x[0] + y).collect(),
+            ..tame.clone()
+        };
+        let model = talweg::fit::<f64>(&hard.dense(), loss).unwrap();
+        assert_relative(
+            mean_loss(&hard, &loss, model.params()),
+            minimum_over_pairs(&tame, &loss),
+            1e-3,
+        );
     }
 }
 

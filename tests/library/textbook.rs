@@ -56,7 +56,7 @@ fn every_combination_matches_the_naive_loop_dense_sparse_and_f32() {
 fn every_combination_matches_the_naive_loop_with_weights_and_softmax() {
     let data = Examples::draw(100, 24, 0.1, 2).three_classes();
     // Whole weights can cancel a gradient exactly, and AdaGrad would magnify the rounding there.
-    let weights: Vec<f64> = (0..100).map(|i| f64::from(i % 4 * i).sqrt()).collect();
+    let weights: Vec<f64> = (0..100).map(|i| f64::from(i % 4) * f64::from(i + 1).sqrt()).collect();
     for recipe in recipes() {
         println!("{recipe:?}");
         let softmax = descend(recipe, &data, &weights, 3, softmax_slopes);

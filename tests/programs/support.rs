@@ -13,6 +13,7 @@ use tempfile::TempDir;
 /// Each example's path. With the features of this test, cargo has usually built them already.
 static EXAMPLES: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
     let features = [
+        ("default", cfg!(feature = "default")),
         ("rayon", cfg!(feature = "rayon")),
         ("timely", cfg!(feature = "timely")),
         ("nalgebra-sparse", cfg!(feature = "nalgebra-sparse")),

@@ -41,7 +41,9 @@ impl<T: Real> Solver<'_, T> {
         let mean_square_slope = 2.0 * point.envelope_term().max(self.noise()) / smoothing;
         self.damping.typical = mean_square_slope / point.objective;
         // The bias goes by the smoothing, and less than is needed only makes the problem harder.
-        self.resmooth(smoothing * (0.4 * self.target() / point.bias).clamp(0.25, 0.5))
+        // An envelope that is lost in rounding has no path to follow.
+        let least = if point.envelope_term() > 1e3 * self.noise() { 0.25 } else { 1e-4 };
+        self.resmooth(smoothing * (0.4 * self.target() / point.bias).clamp(least, 0.5))
     }
 
     fn resmooth(&mut self, smoothing: f64) -> Result<()> {
