@@ -15,7 +15,8 @@ use std::process::ExitCode;
 use clap::Parser;
 use cli::input::{self, Input, Reading};
 use cli::options::{LossKind, Options};
-use cli::training::{Described, Job};
+use cli::saved::Described;
+use cli::training::Job;
 use talweg::prelude::*;
 
 /// Fits a linear model to a file.

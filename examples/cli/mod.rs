@@ -3,6 +3,8 @@
 pub mod input;
 pub mod options;
 pub mod output;
+pub mod saved;
+mod survey;
 pub mod training;
 
 use std::error::Error;

@@ -19,10 +19,11 @@ pub struct Options {
     /// auto, gd, sgd or minibatch:B
     #[arg(long, default_value = "auto", value_parser = Method::parse)]
     pub optimizer: Method,
-    /// constant:ETA or inverse-sqrt:ETA, for gd, sgd and minibatch [default: inverse-sqrt:0.01]
+    /// constant:ETA or inverse-sqrt:ETA, for gd, sgd and minibatch [default: chosen from the data,
+    /// which is then standardised unless there is a penalty]
     #[arg(long, value_parser = Step::parse)]
     pub step: Option<Step>,
-    /// The most epochs [default: as needed for auto, 1 for standard input, else 20]
+    /// The most epochs [default: as needed for auto, 1 for standard input, else at least 20]
     #[arg(long, value_name = "N")]
     pub epochs: Option<usize>,
     /// Do not shuffle the rows

@@ -5,7 +5,9 @@ use std::fmt::Write;
 use talweg::prelude::*;
 use talweg::{Result, metrics};
 
-use super::training::{Described, Fitted, Job};
+use super::saved::Described;
+use super::survey::mean_over;
+use super::training::{Fitted, Job};
 
 /// More coefficients than this are cut down to the largest.
 const MAX_SHOWN: usize = 200;
@@ -108,16 +110,4 @@ fn quality(Described { model, loss, .. }: &Described, data: &dyn Source) -> Resu
         }
     }
     Ok(format!("{text}, on {rows} rows\n"))
-}
-
-/// The number of rows, and the mean over them of a mean per chunk.
-fn mean_over(data: &dyn Source, mean: impl Fn(&Dataset) -> Result<f64>) -> Result<(f64, f64)> {
-    let mut sums = [0.0; 2];
-    data.scan(&mut |chunk| {
-        let rows = chunk.n_rows() as f64;
-        sums = [sums[0] + rows, sums[1] + rows * mean(chunk)?];
-        Ok(())
-    })?;
-    data.all_reduce(&mut sums)?;
-    Ok((sums[0], sums[1] / sums[0]))
 }

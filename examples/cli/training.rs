@@ -1,43 +1,17 @@
 //! From a source and options to a fitted model.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use serde::{Deserialize, Serialize};
 use talweg::basis::{Basis, Standardize};
 use talweg::prelude::*;
-use talweg::{Error, Report, Result, checkpoint};
+use talweg::{Error, Report, Result};
 
-use super::options::{LossKind, LossName, Method, Options, Step};
+use super::options::{LossKind, Method, Options, Step};
+use super::saved::Described;
+use super::survey::{Recipe, count_classes};
 
-const MAX_CLASSES: usize = 1024;
 const SAVE_EVERY: Duration = Duration::from_secs(5);
-
-/// What a saved model needs beside its numbers, to be used on another file.
-#[derive(Default, Serialize, Deserialize)]
-struct Notes {
-    loss: String,
-    features: Vec<String>,
-}
-
-/// A model in the file's units, with its loss and the names of its features.
-pub struct Described {
-    pub model: LinearModel,
-    pub loss: LossName,
-    pub names: Vec<String>,
-}
-
-impl Described {
-    pub fn load(path: &Path) -> Result<Self> {
-        let (model, notes) = checkpoint::load_model_with_notes::<_, Notes>(path)?;
-        let loss =
-            notes.as_ref().map_or(Ok(LossName::default()), |notes| LossName::parse(&notes.loss));
-        let loss =
-            loss.map_err(|reason| Error::Format { name: path.display().to_string(), reason })?;
-        Ok(Self { model, loss, names: notes.unwrap_or_default().features })
-    }
-}
 
 pub struct Fitted {
     pub result: Described,
@@ -60,19 +34,16 @@ impl Job<'_> {
         let (started, options) = (Instant::now(), self.options);
         let Described { model, loss, names } = self.starting_point()?;
         let save = |model: &LinearModel| match options.save.as_ref().filter(|_| self.leads) {
-            Some(path) => checkpoint::save_model_with_notes(
-                path,
-                model,
-                &Notes { loss: loss.text.clone(), features: names.clone() },
-            ),
+            Some(path) => Described::save(path, model, &loss, &names),
             None => Ok(()),
         };
-        let (model, report) = if options.standardize {
+        let recipe = Recipe::choose(options, self.data, self.one_pass)?;
+        let (model, report) = if recipe.standardize {
             let scaled = LinearModel::with_basis(Standardize::fit(self.data)?)
                 .with_outputs(model.n_outputs());
-            self.train(scaled, loss.kind, in_raw_units, &save)?
+            self.train(scaled, loss.kind, recipe, in_raw_units, &save)?
         } else {
-            self.train(model, loss.kind, |model| Ok(model.clone()), &save)?
+            self.train(model, loss.kind, recipe, |model| Ok(model.clone()), &save)?
         };
         let seconds = started.elapsed().as_secs_f64();
         let cut_short = report.stop == StopReason::EpochLimit && options.epochs.is_some();
@@ -101,7 +72,7 @@ impl Job<'_> {
             None => {
                 let loss = options.loss.clone().unwrap_or_default();
                 let outputs = if loss.kind == LossKind::Softmax {
-                    options.classes.map_or_else(|| self.count_classes(), Ok)?
+                    options.classes.map_or_else(|| count_classes(self.data), Ok)?
                 } else {
                     1
                 };
@@ -118,45 +89,23 @@ impl Job<'_> {
         Ok(start)
     }
 
-    fn count_classes(&self) -> Result<usize> {
-        let (mut seen, mut row) = ([0.0; MAX_CLASSES], 0);
-        self.data.scan(&mut |chunk| {
-            for (i, &value) in chunk.targets().iter().enumerate() {
-                let expected = "a class from 0 to 1023; for more, pass --classes";
-                if chunk.weights().is_none_or(|weights| weights[i] > 0.0) {
-                    *seen.get_mut(value as usize).ok_or(Error::Target {
-                        row: row + i,
-                        value,
-                        expected,
-                    })? = 1.0;
-                }
-            }
-            row += chunk.n_rows();
-            Ok(())
-        })?;
-        self.data.all_reduce(&mut seen)?;
-        Ok(seen.iter().rposition(|&seen| seen > 0.0).map_or(2, |last| (last + 1).max(2)))
-    }
-
     fn train<B: Basis + Clone>(
         &self,
         mut model: LinearModel<f64, B>,
         loss: LossKind,
+        recipe: Recipe,
         to_raw: impl Fn(&LinearModel<f64, B>) -> Result<LinearModel>,
         save: &dyn Fn(&LinearModel) -> Result<()>,
     ) -> Result<(LinearModel, Report)> {
         let options = self.options;
         let objective = loss.objective(model.n_outputs()).with_l1(options.l1).with_l2(options.l2);
-        let known_epochs = options
-            .epochs
-            .or((options.optimizer != Method::Auto).then_some(if self.one_pass { 1 } else { 20 }));
-        let bar = if self.leads { progress_bar(known_epochs) } else { ProgressBar::hidden() };
+        let bar = if self.leads { progress_bar(recipe.epochs) } else { ProgressBar::hidden() };
         let (mut last_save, mut saved, mut lowest) = (Instant::now(), Ok(()), f64::INFINITY);
-        let report = self.optimizer()?.fit_while(
+        let report = self.optimizer(recipe.step)?.fit_while(
             &mut model,
             self.data,
             &objective,
-            known_epochs.unwrap_or(Auto::MAX_EPOCHS),
+            recipe.epochs.unwrap_or(Auto::MAX_EPOCHS),
             &mut |model, epoch| {
                 bar.inc(1);
                 bar.set_message(format!("objective {:.6e}", epoch.loss));
@@ -174,17 +123,19 @@ impl Job<'_> {
         report.and_then(|report| Ok((to_raw(&model)?, report)))
     }
 
-    fn optimizer<B: Basis + Clone>(&self) -> Result<Box<dyn Optimizer<LinearModel<f64, B>>>> {
-        let Options { optimizer, step, seed, in_order, tolerance, .. } = *self.options;
-        if let (Method::Auto, Some(step)) = (optimizer, step) {
-            let expected = "left out, unless --optimizer is gd, sgd or minibatch:B";
-            return Err(Error::Setting { name: "--step", value: step.rate(0), expected });
-        }
-        let step = step.unwrap_or(Step::InverseSqrt(InverseSqrt::new(0.01)));
-        let auto = Auto::new().with_seed(seed);
+    fn optimizer<B: Basis + Clone>(
+        &self,
+        step: Option<Step>,
+    ) -> Result<Box<dyn Optimizer<LinearModel<f64, B>>>> {
+        let Options { optimizer, seed, in_order, tolerance, .. } = *self.options;
+        let Some(step) = step else {
+            let auto = Auto::new().with_seed(seed);
+            return Ok(tolerance.map_or(auto, |tolerance| auto.with_tolerance(tolerance)).boxed());
+        };
         Ok(match optimizer {
             Method::Auto => {
-                tolerance.map_or(auto, |tolerance| auto.with_tolerance(tolerance)).boxed()
+                let expected = "left out, unless --optimizer is gd, sgd or minibatch:B";
+                return Err(Error::Setting { name: "--step", value: step.rate(0), expected });
             }
             Method::GradientDescent => GradientDescent::new(step).boxed(),
             Method::Sgd if in_order => Sgd::new(step).in_order().boxed(),

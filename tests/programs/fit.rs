@@ -22,6 +22,8 @@ fn every_optimizer_fits_a_file_in_memory_or_streamed() {
     folder.write("data.csv", &csv_of(&data, 0..2000));
     for (flags, tolerance) in [
         ("", 1e-6),
+        ("--optimizer gd", 1e-6),
+        ("--optimizer sgd", 1e-2),
         ("--optimizer gd --step constant:0.5 --epochs 40", 1e-6),
         ("--optimizer gd --step constant:0.5 --epochs 40 --standardize", 1e-6),
         ("--optimizer sgd --step inverse-sqrt:0.05", 1e-2),

@@ -1,0 +1,97 @@
+//! What the command line leaves open, worked out from the data. All workers find the same.
+
+use talweg::prelude::*;
+use talweg::{Error, Result};
+
+use super::options::{Method, Options, Step};
+
+const MAX_CLASSES: usize = 1024;
+
+/// How to train.
+#[derive(Clone, Copy)]
+pub struct Recipe {
+    pub step: Option<Step>,
+    pub epochs: Option<usize>,
+    pub standardize: bool,
+}
+
+impl Recipe {
+    /// With `--step`, a textbook optimizer runs on the data as it is. Without, it gets a step that
+    /// suits the rows' length, and standardised features wherever that leaves the optimum the same.
+    pub fn choose(options: &Options, data: &dyn Source, one_pass: bool) -> Result<Self> {
+        let Options { step, epochs, standardize, .. } = *options;
+        let batch = match options.optimizer {
+            Method::Auto => return Ok(Self { step, epochs, standardize }),
+            Method::GradientDescent => f64::INFINITY,
+            Method::Sgd => 1.0,
+            Method::MiniBatch(size) => size as f64,
+        };
+        if step.is_some() || one_pass {
+            let step = step.or(Some(Step::InverseSqrt(InverseSqrt::new(0.01))));
+            return Ok(Self {
+                step,
+                epochs: epochs.or(Some(if one_pass { 1 } else { 20 })),
+                standardize,
+            });
+        }
+
+        let mean_of = |term: fn(Row) -> f64| {
+            mean_over(data, |chunk| Ok(chunk.rows().map(term).sum::<f64>() / chunk.n_rows() as f64))
+        };
+        let (rows, stored) = mean_of(|row| row.iter().count() as f64)?;
+        let width = data.n_features() as f64;
+        let constrained = options.l1 != 0.0 || options.l2 != 0.0 || options.no_intercept;
+        let standardize =
+            standardize || (stored > 0.5 * width && !constrained && options.start.is_none());
+        let square = if standardize {
+            width
+        } else {
+            mean_of(|row| row.iter().map(|(_, x)| x * x).sum())?.1
+        };
+        // One over a bound on the curvature of least squares.
+        let rate = 1.0 / (square + 1.0 + options.l2.max(0.0));
+        let step = match options.optimizer {
+            Method::GradientDescent => Step::Constant(Constant::new(rate)),
+            _ => Step::InverseSqrt(InverseSqrt::new(rate)),
+        };
+        let for_1000_updates = 1000.0 / (rows / batch).ceil().max(1.0);
+        Ok(Self {
+            step: Some(step),
+            epochs: epochs.or(Some(for_1000_updates.max(20.0) as usize)),
+            standardize,
+        })
+    }
+}
+
+/// The highest label, plus 1.
+pub fn count_classes(data: &dyn Source) -> Result<usize> {
+    let (mut seen, mut row) = ([0.0; MAX_CLASSES], 0);
+    data.scan(&mut |chunk| {
+        for (i, &value) in chunk.targets().iter().enumerate() {
+            let expected = "a class from 0 to 1023; for more, pass --classes";
+            if chunk.weights().is_none_or(|weights| weights[i] > 0.0) {
+                *seen.get_mut(value as usize).ok_or(Error::Target {
+                    row: row + i,
+                    value,
+                    expected,
+                })? = 1.0;
+            }
+        }
+        row += chunk.n_rows();
+        Ok(())
+    })?;
+    data.all_reduce(&mut seen)?;
+    Ok(seen.iter().rposition(|&seen| seen > 0.0).map_or(2, |last| (last + 1).max(2)))
+}
+
+/// The number of rows, and the mean over them of a mean per chunk.
+pub fn mean_over(data: &dyn Source, mean: impl Fn(&Dataset) -> Result<f64>) -> Result<(f64, f64)> {
+    let mut sums = [0.0; 2];
+    data.scan(&mut |chunk| {
+        let rows = chunk.n_rows() as f64;
+        sums = [sums[0] + rows, sums[1] + rows * mean(chunk)?];
+        Ok(())
+    })?;
+    data.all_reduce(&mut sums)?;
+    if sums[0] > 0.0 { Ok((sums[0], sums[1] / sums[0])) } else { Err(Error::Empty) }
+}
