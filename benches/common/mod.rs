@@ -15,17 +15,22 @@ impl Loss for DownstreamSquared {
     }
 }
 
-/// Reads every value once, as fast as one core can: the limit for any pass over the data.
+/// Reads every value once, as fast as one core can: the limit for any pass over the data. Four
+/// streams side by side are faster than one.
 pub fn read_once(values: &[f64]) -> f64 {
     pulp::Arch::new().dispatch(
         #[inline(always)]
         || {
-            let (groups, rest) = values.as_chunks::<32>();
-            let mut sums = [0.0; 32];
-            for group in groups {
-                sums.iter_mut().zip(group).for_each(|(sum, value)| *sum += value);
+            let (lines, _) = values.as_chunks::<8>();
+            let length = lines.len() / 4;
+            let streams = [0, 1, 2, 3].map(|k| &lines[k * length..][..length]);
+            let mut sums = [[0.0; 8]; 4];
+            for at in 0..length {
+                for (sums, stream) in sums.iter_mut().zip(streams) {
+                    sums.iter_mut().zip(stream[at]).for_each(|(sum, value)| *sum += value);
+                }
             }
-            sums.iter().chain(rest).sum()
+            sums.as_flattened().iter().chain(&values[32 * length..]).sum()
         },
     )
 }

@@ -3,7 +3,7 @@
 use pulp::{Simd, WithSimd};
 
 use super::lanes::{load, load_wide, load_wide_over, store, unpack};
-use super::matrix::{Group, Matrix, Rows, prefetch_sparse, rows_in};
+use super::matrix::{Group, Matrix, Rows, prefetch_sparse};
 use super::{Real, dispatch};
 
 /// Rows per trip. They share each load of the weights or of the gradient.
@@ -113,7 +113,7 @@ impl<T: Real, W: Real> WithSimd for DotRows<'_, T, W> {
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
         let (len, width) = (self.rows.len(), self.weights.len());
-        let ahead = rows_in::<T>(2 * BLOCK_BYTES, width);
+        let ahead = self.rows.ahead::<T>(width);
         let tail = load_wide_over::<S, W>(self.weights, width - width % S::F64_LANES);
         for trip in 0..len / GROUP {
             self.trip::<S, GROUP>(simd, trip * GROUP, ahead, tail);
@@ -179,7 +179,7 @@ impl<T: Real> WithSimd for AddRows<'_, T> {
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
         let (len, width) = (self.rows.len(), self.sum.len());
-        let (ahead, mut tail) = (rows_in::<T>(2 * BLOCK_BYTES, width), simd.splat_f64s(0.0));
+        let (ahead, mut tail) = (self.rows.ahead::<T>(width), simd.splat_f64s(0.0));
         for trip in 0..len / GROUP {
             self.trip::<S, GROUP>(simd, trip * GROUP, ahead, &mut tail);
         }

@@ -3,15 +3,11 @@
 use pulp::{Simd, WithSimd};
 
 use super::lanes::{MAX_LANES, lanes, load, load_over, store, unpack};
-use super::matrix::{Group, Matrix, Rows, prefetch_sparse, rows_in};
+use super::matrix::{Group, Matrix, Rows, prefetch_sparse};
 use super::{Real, dispatch};
 
 /// Rows per trip.
 const GROUP: usize = 4;
-/// How far to prefetch: enough to hide the latency of memory, and within the first-level cache.
-const AHEAD_BYTES: usize = 12 << 10;
-const AHEAD_ROWS: usize = 48;
-
 /// Calls `learn(state, position, w·x)` for each row in order, and adds `x` times its result to
 /// `weights`. The state is passed in and out by value, so that it can live in registers.
 #[inline(always)]
@@ -149,7 +145,7 @@ impl<T: Real, State, F: Fn(&mut State, usize, f64) -> f64> WithSimd for Descend<
     fn with_simd<S: Simd>(mut self, simd: S) -> State {
         let (len, width) = (self.rows.len(), self.weights.len());
         let whole = width - width % lanes::<S, T>();
-        let ahead = rows_in::<T>(AHEAD_BYTES, width).min(AHEAD_ROWS);
+        let ahead = self.rows.ahead::<T>(width);
         // The last, partial vector of weights stays in a register.
         let mut tail = load_over::<S, T>(self.weights, whole);
         let mask = load_over::<S, T>(&[T::one(); MAX_LANES][..width - whole], 0);

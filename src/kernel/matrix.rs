@@ -77,6 +77,16 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// How many dense rows of `width` numbers to prefetch ahead, which hides the latency of memory.
+    /// In stored order, it is a power of two.
+    #[inline(always)]
+    pub fn ahead<T>(self, width: usize) -> usize {
+        match self.order {
+            None => rows_in::<T>(12 << 10, width).next_power_of_two(),
+            Some(_) => rows_in::<T>(12 << 10, width).min(48),
+        }
+    }
+
     /// Like `get`, for a position that may lie past the data; the result may, too.
     #[inline(always)]
     pub fn peek(self, position: usize) -> usize {
@@ -95,7 +105,7 @@ pub struct Group<const N: usize> {
 }
 
 impl<const N: usize> Group<N> {
-    /// The rows from `position` on, in a matrix of `len` values.
+    /// The rows from `position` on, in a matrix of `len` values. `ahead` is from [`Rows::ahead`].
     #[inline(always)]
     pub fn new(len: usize, width: usize, rows: Rows, position: usize, ahead: usize) -> Self {
         let (mut starts, mut upcoming) = ([0; N], [0; N]);
@@ -106,9 +116,13 @@ impl<const N: usize> Group<N> {
                 assert!(starts[i] + width <= len);
             }
         } else {
+            // One core reads memory fastest as several distant streams. So the next span of rows
+            // is fetched as `N` runs, side by side.
+            let (row, span) = (rows.start + position, N * ahead);
+            let next = (row | (span - 1)) + 1 + (row & (span - 1)) / N;
             for i in 0..N {
-                starts[i] = (rows.start + position + i) * width;
-                upcoming[i] = starts[i] + ahead * width;
+                starts[i] = (row + i) * width;
+                upcoming[i] = (next + i * ahead) * width;
             }
             assert!(starts[N - 1] + width <= len);
         }

@@ -64,11 +64,17 @@ pub fn sum<T: Real>(values: &[T], term: impl Fn(T) -> T) -> T {
     vectorized(
         #[inline(always)]
         || {
-            let (groups, rest) = values.as_chunks::<WAYS>();
+            // Memory is read fastest as several distant streams.
+            let (groups, _) = values.as_chunks::<{ WAYS / 4 }>();
+            let run = groups.len() / 4;
+            let (runs, rest) =
+                ([0, 1, 2, 3].map(|k| &groups[k * run..][..run]), &values[run * WAYS..]);
             let mut sums = [T::zero(); WAYS];
-            for group in groups {
-                for (sum, &value) in sums.iter_mut().zip(group) {
-                    *sum += term(value);
+            for at in 0..run {
+                for k in 0..4 {
+                    for lane in 0..WAYS / 4 {
+                        sums[k * WAYS / 4 + lane] += term(runs[k][at][lane]);
+                    }
                 }
             }
             for half in [16, 8, 4, 2, 1] {
