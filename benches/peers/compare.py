@@ -63,8 +63,8 @@ class Bench:
     def epochs(self, task: str, rate: float, **settings: object) -> Side:
         return per_epoch(self.worker.side(task, rate=rate, epochs=EPOCHS, **settings), EPOCHS)
 
-    def sklearn_epochs(self, rate: float, shuffle: bool) -> Side:
-        return per_epoch(sides.sklearn_sgd(self.problem, rate, EPOCHS, shuffle), EPOCHS)
+    def sklearn_epochs(self, rate: float, **settings: bool) -> Side:
+        return per_epoch(sides.sklearn_sgd(self.problem, rate, EPOCHS, **settings), EPOCHS)
 
 
 def dense_epochs(bench: Bench) -> None:
@@ -74,6 +74,8 @@ def dense_epochs(bench: Bench) -> None:
         "SGDRegressor, in order": bench.sklearn_epochs(rate, shuffle=False),
         "SGD epoch, shuffled": bench.epochs("sgd", rate),
         "SGDRegressor, shuffled": bench.sklearn_epochs(rate, shuffle=True),
+        "SGD epoch, averaged": bench.epochs("sgd averaged", rate),
+        "SGDRegressor, averaged": bench.sklearn_epochs(rate, shuffle=True, average=True),
         "reading once": bench.worker.side("read"),
         "GD epoch": bench.epochs("gd", 0.9),
         "minibatch epoch, in order": bench.epochs("minibatch", 256 * rate),
@@ -91,6 +93,7 @@ def dense_epochs(bench: Bench) -> None:
     bench.row("SGD epoch, shuffled", "SGDRegressor, shuffled", {100: 3, 1000: 2.5}.get(columns, 5))
     if columns == 100:
         bench.row("SGD epoch, shuffled", "obvious nalgebra loop", 5)
+    bench.row("SGD epoch, averaged", "SGDRegressor, averaged")
     for ours in ["GD epoch", "minibatch epoch, in order"]:
         bench.row(ours, "reading once", near_limit if columns >= 20 else None)
 

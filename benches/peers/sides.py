@@ -74,15 +74,14 @@ def estimator(model: Any, problem: Problem, overwrites: bool = False) -> Side:
     return run
 
 
-def sklearn_sgd(problem: Problem, rate: float, epochs: int, shuffle: bool) -> Side:
-    settings = {
+def sklearn_sgd(problem: Problem, rate: float, epochs: int, **options: bool) -> Side:
+    settings = options | {
         "penalty": "l2" if problem.l2 else None,
         "alpha": problem.l2,
         "learning_rate": "constant",
         "eta0": rate,
         "max_iter": epochs,
         "tol": None,
-        "shuffle": shuffle,
         "random_state": 0,
     }
     if problem.loss == "logistic":

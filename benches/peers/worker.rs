@@ -93,6 +93,10 @@ fn train<T: Real>(data: &dyn Source<T>, request: &Request) -> Result<Params> {
     let mut model = LinearModel::new(data.n_features());
     match request.task.as_str() {
         "sgd" => Sgd::new(rate).fit(&mut model, data, &loss, request.epochs).map(drop)?,
+        "sgd averaged" => Sgd::new(rate)
+            .with_averaging()
+            .fit(&mut model, data, &loss, request.epochs)
+            .map(drop)?,
         "sgd in order" | "text" => {
             Sgd::new(rate).in_order().fit(&mut model, data, &loss, request.epochs).map(drop)?
         }

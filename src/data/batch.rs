@@ -71,7 +71,10 @@ impl<'a, T: Real> Batch<'a, T> {
             return &column[range];
         }
         let spare = &mut spare[..self.len()];
-        spare.iter_mut().enumerate().for_each(|(i, out)| *out = column[self.rows.get(i)]);
+        for (i, out) in spare.iter_mut().enumerate() {
+            self.rows.prefetch(column, i);
+            *out = column[self.rows.get(i)];
+        }
         spare
     }
 }

@@ -4,6 +4,8 @@ use pulp::{Simd, WithSimd};
 
 use super::lanes::{load, load_wide, load_wide_over, store, unpack};
 use super::matrix::{Group, Matrix, Rows, prefetch_sparse};
+use super::memory::prefetch_all;
+use super::vector::{add_scaled, dot};
 use super::{Real, dispatch};
 
 /// Rows per trip. They share each load of the weights or of the gradient.
@@ -21,6 +23,12 @@ pub fn dot_rows<T: Real, W: Real>(
     stride: usize,
 ) {
     match matrix {
+        // One row shares no loads, and the plain vector kernels start faster.
+        Matrix::Dense { values, width } if rows.len() == 1 => {
+            let upcoming = rows.peek(4) * width;
+            prefetch_all(values.get(upcoming..upcoming + width).unwrap_or_default());
+            out[0] = dot(&values[rows.get(0) * width..][..width], weights) + bias;
+        }
         Matrix::Dense { values, width } => {
             dispatch(DotRows { values, rows, weights: &weights[..width], bias, out, stride });
         }
@@ -45,6 +53,9 @@ pub fn add_rows<T: Real>(
     sum: &mut [f64],
 ) {
     match matrix {
+        Matrix::Dense { values, width } if rows.len() == 1 => {
+            add_scaled(sum, factors[0], &values[rows.get(0) * width..][..width]);
+        }
         Matrix::Dense { values, width } => {
             dispatch(AddRows { values, rows, factors, stride, sum: &mut sum[..width] });
         }

@@ -46,7 +46,7 @@ impl<A: Real, B: Real> WithSimd for Dot<'_, A, B> {
 pub fn add_scaled<X: Real, Y: Real>(y: &mut [Y], factor: f64, x: &[X]) {
     vectorized(
         #[inline(always)]
-        || {
+        move || {
             for (y, x) in y.iter_mut().zip(x) {
                 *y = Y::narrow(y.widen() + factor * x.widen());
             }
@@ -63,7 +63,7 @@ pub fn sum<T: Real>(values: &[T], term: impl Fn(T) -> T) -> T {
     }
     vectorized(
         #[inline(always)]
-        || {
+        move || {
             // Memory is read fastest as several distant streams.
             let (groups, _) = values.as_chunks::<{ WAYS / 4 }>();
             let run = groups.len() / 4;

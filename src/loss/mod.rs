@@ -94,7 +94,7 @@ pub trait Loss: Sync {
     fn evaluate_block(&self, predictions: &mut [f64], targets: &[f64], values: &mut [f64]) {
         kernel::vectorized(
             #[inline(always)]
-            || {
+            move || {
                 for ((prediction, &target), value) in
                     predictions.iter_mut().zip(targets).zip(values)
                 {

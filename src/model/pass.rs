@@ -91,9 +91,12 @@ pub(crate) fn accumulate<T: Real>(
     scratch: &mut Scratch,
 ) {
     const LOSS_WORK: usize = 8;
+    if batch.len() == 1 {
+        return accumulate_one(scorer, loss, batch, sums, scratch);
+    }
     let work = batch.len() * (batch.matrix.row_size() + LOSS_WORK) * scorer.n_outputs();
     let (n_params, parts) = (sums.n_params(), parallel::parts(work, sums.n_params()));
-    if parts == 1 || batch.len() == 1 {
+    if parts == 1 {
         return accumulate_here(scorer, loss, batch, sums, scratch);
     }
     let total = parallel::sum(batch.len(), parts, |range| {
@@ -137,6 +140,33 @@ fn accumulate_here<T: Real>(
         if !gradient.is_empty() {
             scorer.backward(block.matrix, block.rows, outputs, gradient);
         }
+    }
+}
+
+/// SGD comes here for every row, and setting up a block would take longer than the row itself.
+fn accumulate_one<T: Real>(
+    scorer: &dyn Scorer<T>,
+    loss: &dyn BlockLoss,
+    row: Batch<T>,
+    sums: &mut Sums,
+    scratch: &mut Scratch,
+) {
+    let (outputs, mut values, weight) = (&mut scratch.0, [0.0; Sums::VALUES], row.weight(0));
+    if weight == 0.0 {
+        return;
+    }
+    row.rows.prefetch(row.targets, 0);
+    outputs.resize(scorer.n_outputs(), 0.0);
+    scorer.forward(row.matrix, row.rows, outputs);
+    loss.evaluate(outputs, &[row.target(0)], &mut values[..loss.n_values()]);
+    let (gradient, totals) = sums.split();
+    totals
+        .iter_mut()
+        .zip(values.into_iter().chain([1.0]))
+        .for_each(|(total, value)| *total += weight * value);
+    if !gradient.is_empty() {
+        weigh(outputs, scorer.n_outputs(), &[weight]);
+        scorer.backward(row.matrix, row.rows, outputs, gradient);
     }
 }
 

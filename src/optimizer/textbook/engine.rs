@@ -244,10 +244,13 @@ impl<S: Schedule> Engine<S> {
         feed: impl FnOnce(&mut Learner, &mut M) -> Result<()>,
     ) -> Result<f64> {
         let Self { schedule, settings, state, memory } = self;
+        let schedule = &*schedule;
         let rates = |first: u64, rates: &mut [f64]| {
             kernel::vectorized(
                 #[inline(always)]
-                || rates.iter_mut().zip(first..).for_each(|(rate, t)| *rate = schedule.rate(t)),
+                move || {
+                    rates.iter_mut().zip(first..).for_each(|(rate, t)| *rate = schedule.rate(t))
+                },
             );
         };
         state.prepare(settings, model.params().len());

@@ -111,13 +111,14 @@ impl Rule {
     pub(super) fn apply<T: Real>(self, update: Update<T>, rate: f64, step: u64) {
         let Update { params, gradient, to_mean, first, second, penalty } = update;
         let slots = params.iter_mut().zip(gradient);
-        let slope = |w: &T, sum: &mut f64| std::mem::take(sum) * to_mean + penalty.l2 * w.widen();
-        let advance = |w: &mut T, change: f64, effective_rate: f64| {
+        let slope =
+            move |w: &T, sum: &mut f64| std::mem::take(sum) * to_mean + penalty.l2 * w.widen();
+        let advance = move |w: &mut T, change: f64, effective_rate: f64| {
             *w = T::narrow(soft_threshold(w.widen() - change, effective_rate * penalty.l1));
         };
         kernel::vectorized(
             #[inline(always)]
-            || match self {
+            move || match self {
                 Self::Plain => {
                     for (w, sum) in slots {
                         advance(w, rate * slope(w, sum), rate);
