@@ -112,7 +112,9 @@ fn train(worker: &Worker, path: &Path, arguments: &Arguments) -> Result<String> 
         let traffic = worker.traffic();
         eprintln!("{} exchanges, {} bytes from each worker", traffic.exchanges, traffic.bytes);
     }
-    let text = cli::output::describe(&job, &fitted)?;
+    // Process 0 prints, so its choice of format holds for all.
+    let json = worker.gather(options.json.into())?[0] > 0.0;
+    let text = cli::output::describe(&job, &fitted, json)?;
     Ok(if job.leads { text } else { String::new() })
 }
 

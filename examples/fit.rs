@@ -46,7 +46,7 @@ fn main() -> ExitCode {
         let one_pass = reading.stream
             && file.as_deref().is_some_and(|file| input::is_stdin(file) || !file.is_file());
         let job = Job { options: &options, data: &*source, names: &names, one_pass, leads: true };
-        let text = cli::output::describe(&job, &job.run()?)?;
+        let text = cli::output::describe(&job, &job.run()?, options.json)?;
         Ok(io::stdout().write_all(text.as_bytes())?)
     })
 }

@@ -2,21 +2,21 @@
 
 use std::fmt::Write;
 
+use talweg::nalgebra::DVectorView;
 use talweg::prelude::*;
 use talweg::{Result, metrics};
 
 use super::saved::Described;
-use super::survey::mean_over;
 use super::training::{Fitted, Job};
 
 /// More coefficients than this are cut down to the largest.
 const MAX_SHOWN: usize = 200;
 
 /// The text for standard output. Every worker must call this, as it sums over the data.
-pub fn describe(job: &Job, fitted: &Fitted) -> Result<String> {
+pub fn describe(job: &Job, fitted: &Fitted, json: bool) -> Result<String> {
     let Fitted { result, report, seconds } = fitted;
     let passes = report.passes.ceil() as u64;
-    if job.options.json {
+    if json {
         let matrix = result.model.weight_matrix();
         let weights: Vec<Vec<f64>> =
             matrix.column_iter().map(|w| w.iter().copied().collect()).collect();
@@ -83,31 +83,38 @@ fn number(value: f64) -> String {
     }
 }
 
-/// Measures the fit chunk by chunk, so that it works on streams and shards. Sample weights count
-/// in the loss only.
+/// Measures the fit in one pass, chunk by chunk, so that it works on streams and shards. Sample
+/// weights count in the loss only.
 fn quality(Described { model, loss, .. }: &Described, data: &dyn Source) -> Result<String> {
-    let mut text =
-        format!("mean loss {}", number(model.loss(data, &loss.kind.objective(model.n_outputs()))?));
-    let (rows, score) = mean_over(data, |chunk| {
-        if loss.kind.classifies() {
-            return metrics::accuracy(&model.predict_labels(chunk)?, chunk.targets());
-        }
-        let predictions = model.predict(chunk)?.map(|score| loss.kind.response(score));
-        metrics::mean_squared_error(&predictions, chunk.targets())
-    })?;
-    if loss.kind.classifies() {
-        let _ = write!(text, ", accuracy {score:.4}");
-    } else {
-        let mean_of = |term: &dyn Fn(f64) -> f64| {
-            let sum = |chunk: &Dataset| chunk.targets().iter().map(|&y| term(y)).sum::<f64>();
-            mean_over(data, |chunk| Ok(sum(chunk) / chunk.n_rows() as f64)).map(|(_, mean)| mean)
+    let (kind, objective) = (loss.kind, loss.kind.objective(model.n_outputs()));
+    let (mut sums, mut spreads) = ([0.0; 5], Vec::new());
+    data.scan(&mut |chunk| {
+        let (targets, rows) = (DVectorView::from(chunk.targets()), chunk.n_rows() as f64);
+        let weight = chunk.weights().map_or(rows, |weights| weights.iter().sum());
+        let loss = if weight > 0.0 { model.loss(chunk, &objective)? } else { 0.0 };
+        let score = if kind.classifies() {
+            metrics::accuracy(&model.predict_labels(chunk)?, &targets)?
+        } else {
+            let predictions = model.predict(chunk)?.map(|score| kind.response(score));
+            metrics::mean_squared_error(&predictions, &targets)?
         };
-        let mean = mean_of(&|y| y)?;
-        let variance = mean_of(&|y| (y - mean).powi(2))?;
-        let _ = write!(text, ", MSE {}", number(score));
-        if variance > 0.0 {
-            let _ = write!(text, ", R² {:.4}", 1.0 - score / variance);
-        }
-    }
-    Ok(format!("{text}, on {rows} rows\n"))
+        let terms = [weight, weight * loss, rows, rows * score, targets.sum()];
+        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+        spreads.push((rows, targets.mean(), targets.variance()));
+        Ok(())
+    })?;
+    data.all_reduce(&mut sums)?;
+    let [weight, loss, rows, score, total] = sums;
+    let around_mean = |(count, mean, variance): (f64, f64, f64)| {
+        count * (variance + (mean - total / rows).powi(2))
+    };
+    let mut squares = [spreads.into_iter().map(around_mean).sum()];
+    data.all_reduce(&mut squares)?;
+
+    let scores = match squares[0] {
+        _ if kind.classifies() => format!("accuracy {:.4}", score / rows),
+        0.0 => format!("MSE {}", number(score / rows)),
+        squares => format!("MSE {}, R² {:.4}", number(score / rows), 1.0 - score / squares),
+    };
+    Ok(format!("mean loss {}, {scores}, on {rows} rows\n", number(loss / weight)))
 }

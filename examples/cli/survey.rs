@@ -85,7 +85,7 @@ pub fn count_classes(data: &dyn Source) -> Result<usize> {
 }
 
 /// The number of rows, and the mean over them of a mean per chunk.
-pub fn mean_over(data: &dyn Source, mean: impl Fn(&Dataset) -> Result<f64>) -> Result<(f64, f64)> {
+fn mean_over(data: &dyn Source, mean: impl Fn(&Dataset) -> Result<f64>) -> Result<(f64, f64)> {
     let mut sums = [0.0; 2];
     data.scan(&mut |chunk| {
         let rows = chunk.n_rows() as f64;

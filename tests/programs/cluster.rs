@@ -25,7 +25,9 @@ impl Workers {
     /// Process `i` reads `i.csv`.
     fn start(folder: &Folder, flags: &str) -> Self {
         folder.write("hosts", &[(); 3].map(|()| format!("127.0.0.1:{}\r\n", free_port())).concat());
-        let line = |i| format!("cluster {i}.csv --hosts hosts --process {i} --json {flags}");
+        let line = |i: usize| {
+            format!("cluster {i}.csv --hosts hosts --process {i} {flags} {}", ["--json", "", ""][i])
+        };
         Self((0..3).map(|i| folder.command(&line(i)).spawn().unwrap()).collect())
     }
 
@@ -95,6 +97,10 @@ fn threads_give_the_model_of_processes() {
     let folder = folder_of(&sorted_rows(900, |y| y), [100, 500]);
     let threads = model_of(folder.run("cluster 0.csv 1.csv 2.csv --json --loss huber:1"));
     assert_eq!(Workers::start(&folder, "--loss huber:1").model(), threads);
+
+    folder.write("all.csv", &csv_of(&sorted_rows(900, |y| y), 0..900));
+    let quality = |line| printed(folder.run(line)).lines().last().unwrap().to_owned();
+    assert_eq!(quality("cluster 0.csv 1.csv 2.csv"), quality("fit all.csv"));
 }
 
 #[test]
