@@ -18,7 +18,12 @@ pub(crate) struct Batch<'a, T> {
 
 impl<T: Real> Dataset<'_, T> {
     pub(crate) fn batch(&self) -> Batch<'_, T> {
-        let (matrix, rows) = (self.features.matrix(), Rows::first(self.n_rows()));
+        Batch { matrix: self.features.matrix(), ..self.batch_in_place() }
+    }
+
+    /// For code that reads no single row, and so can spare a column-major matrix its copy.
+    pub(crate) fn batch_in_place(&self) -> Batch<'_, T> {
+        let (matrix, rows) = (self.features.in_place(), Rows::first(self.n_rows()));
         Batch { matrix, rows, targets: self.targets(), weights: self.weights() }
     }
 }

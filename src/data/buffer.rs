@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use super::batch::Batch;
 use super::dataset::Dataset;
-use super::features::{Features, Pattern};
+use super::features::{Features, Order, Pattern};
 use super::row::Row;
-use crate::kernel::Real;
+use crate::kernel::{Matrix, Real};
 
 /// Rows that are known to be valid. The first row decides whether storage is dense or sparse.
 #[derive(Clone, Debug, Default)]
@@ -77,7 +77,20 @@ impl<T: Real> RowBuffer<T> {
     }
 
     pub fn extend(&mut self, batch: Batch<T>) {
-        (0..batch.len()).for_each(|i| self.push(batch.row(i), batch.target(i), batch.weight(i)));
+        let Matrix::Columns { values, height, width } = batch.matrix else {
+            return (0..batch.len())
+                .for_each(|i| self.push(batch.row(i), batch.target(i), batch.weight(i)));
+        };
+        // Column by column for a few rows at a time, so that neighbouring reads share pages.
+        for block in batch.blocks(256) {
+            let mut rows = vec![T::zero(); block.len() * width];
+            for (j, column) in values.chunks(height).enumerate() {
+                (0..block.len()).for_each(|i| rows[i * width + j] = column[block.rows.get(i)]);
+            }
+            for (i, row) in rows.chunks(width).enumerate() {
+                self.push(Row::dense(row), block.target(i), block.weight(i));
+            }
+        }
     }
 
     /// The rows so far, if there are any.
@@ -102,8 +115,8 @@ fn assemble<'a, T: Real>(
     weights: Cow<'a, [f64]>,
 ) -> Option<Dataset<'a, T>> {
     let n_rows = targets.len();
-    let sparse = (!pattern.offsets.is_empty()).then_some(pattern);
-    let features = Features { n_rows, n_features, values, sparse };
+    let order = if pattern.offsets.is_empty() { Order::Rows } else { Order::Sparse(pattern) };
+    let features = Features { n_rows, n_features, values, order };
     let weights = (!weights.is_empty()).then_some(weights);
     (n_rows > 0).then_some(Dataset { features, targets, weights })
 }

@@ -12,8 +12,9 @@ use crate::kernel::{self, Real};
 
 /// Examples in memory: features, targets and optional sample weights, all checked.
 ///
-/// Row-major and sparse features are borrowed. A column-major matrix, such as a `DMatrix`, is
-/// copied once, because training reads it row by row.
+/// Features are borrowed. A column-major matrix, such as a `DMatrix`, is copied once if something
+/// needs all its rows one by one, as the textbook optimizers do. [`Auto`](crate::Auto) on large
+/// data, and a linear model's predictions, read it where it lies.
 ///
 /// ```
 /// use talweg::Dataset;

@@ -2,8 +2,12 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use nalgebra::DMatrixView;
 
 use super::row::{Row, check_indices};
+use super::transpose::row_major;
 use crate::error::{Error, Result, same_count};
 use crate::kernel::{self, Matrix, Real};
 use crate::parallel;
@@ -27,7 +31,16 @@ pub struct Features<'a, T: Real = f64> {
     pub(super) n_rows: usize,
     pub(super) n_features: usize,
     pub(super) values: Cow<'a, [T]>,
-    pub(super) sparse: Option<Pattern<'a>>,
+    pub(super) order: Order<'a, T>,
+}
+
+/// How the values are laid out.
+#[derive(Clone, Debug)]
+pub(super) enum Order<'a, T> {
+    Rows,
+    Sparse(Pattern<'a>),
+    /// With the row-major copy, once something has needed one.
+    Columns(Arc<OnceLock<Vec<T>>>),
 }
 
 /// Where the values of a CSR matrix stand.
@@ -67,12 +80,13 @@ impl<'a, T: Real> Features<'a, T> {
             return Err(Error::Sparse { row, reason: "offsets must start at 0 and never fall" });
         }
         same_count("sparse values", offsets[n_rows], values.len())?;
-        Self { n_rows, n_features, values, sparse: Some(Pattern { offsets, indices }) }.checked()
+        Self { n_rows, n_features, values, order: Order::Sparse(Pattern { offsets, indices }) }
+            .checked()
     }
 
     pub(super) fn dense(n_rows: usize, n_features: usize, values: Cow<'a, [T]>) -> Result<Self> {
         same_count("feature values", n_rows.saturating_mul(n_features), values.len())?;
-        Self { n_rows, n_features, values, sparse: None }.checked()
+        Self { n_rows, n_features, values, order: Order::Rows }.checked()
     }
 
     /// The number of examples.
@@ -92,15 +106,38 @@ impl<'a, T: Real> Features<'a, T> {
     }
 
     pub(crate) fn is_sparse(&self) -> bool {
-        self.sparse.is_some()
+        matches!(self.order, Order::Sparse(_))
     }
 
-    pub(crate) fn matrix(&self) -> Matrix<'_, T> {
-        let values = &self.values;
-        match &self.sparse {
-            None => Matrix::Dense { values, width: self.n_features },
-            Some(Pattern { offsets, indices }) => Matrix::Sparse { offsets, indices, values },
+    /// The features as they lie, which may be by columns.
+    pub(crate) fn in_place(&self) -> Matrix<'_, T> {
+        let (values, width) = (&self.values, self.n_features);
+        match &self.order {
+            Order::Rows => Matrix::Dense { values, width },
+            Order::Sparse(Pattern { offsets, indices }) => {
+                Matrix::Sparse { offsets, indices, values }
+            }
+            Order::Columns(_) => Matrix::Columns { values, height: self.n_rows, width },
         }
+    }
+
+    /// The features by rows.
+    pub(crate) fn matrix(&self) -> Matrix<'_, T> {
+        match self.in_place() {
+            Matrix::Columns { width, .. } => Matrix::Dense { values: self.by_rows(), width },
+            rows => rows,
+        }
+    }
+
+    /// The first call copies a column-major matrix.
+    fn by_rows(&self) -> &[T] {
+        let Order::Columns(copy) = &self.order else { return &self.values };
+        // Threads must not run inside `get_or_init`: one could pick up a task that comes back here.
+        copy.get().unwrap_or_else(|| {
+            let rows =
+                row_major(DMatrixView::from_slice(&self.values, self.n_rows, self.n_features));
+            copy.get_or_init(|| rows)
+        })
     }
 
     /// Checks the width against a model's. Sparse data may be narrower: the rest is zero.
@@ -111,38 +148,45 @@ impl<'a, T: Real> Features<'a, T> {
 
     pub(super) fn slice(&self, rows: Range<usize>) -> Features<'_, T> {
         let (n_rows, n_features) = (rows.len(), self.n_features);
-        let sparse = self.sparse.as_ref().map(|pattern| Pattern {
-            offsets: pattern.offsets[rows.start..=rows.end].into(),
-            indices: pattern.indices[..].into(),
-        });
-        let values = match sparse {
-            None => &self.values[rows.start * n_features..rows.end * n_features],
-            Some(_) => &self.values[..],
+        let (values, order) = match (&self.order, n_rows == self.n_rows) {
+            (Order::Columns(copy), true) => (&self.values[..], Order::Columns(copy.clone())),
+            (Order::Sparse(Pattern { offsets, indices }), _) => {
+                let (offsets, indices) =
+                    (offsets[rows.start..=rows.end].into(), indices[..].into());
+                (&self.values[..], Order::Sparse(Pattern { offsets, indices }))
+            }
+            _ => (&self.by_rows()[rows.start * n_features..rows.end * n_features], Order::Rows),
         };
-        Features { n_rows, n_features, values: values.into(), sparse }
+        Features { n_rows, n_features, values: values.into(), order }
     }
 
     pub(super) fn checked(self) -> Result<Self> {
-        let parts = parallel::parts(self.values.len(), 0);
-        parallel::reduce(0..self.n_rows, parts, &|rows| self.check_rows(rows), &Result::and)?;
+        let (values, parts) = (&self.values[..], parallel::parts(self.values.len(), 0));
+        let finite = |run: Range<usize>| kernel::first_non_finite(&values[run]).is_none();
+        if !parallel::reduce(0..values.len(), parts, &finite, &|a, b| a && b) {
+            self.rows().enumerate().try_for_each(|(i, row)| row.check(i, self.n_features))?;
+        }
+        if let Order::Sparse(pattern) = &self.order {
+            let check = |mut rows: Range<usize>| {
+                rows.try_for_each(|row| pattern.check(row, self.n_features))
+            };
+            parallel::reduce(0..self.n_rows, parts, &check, &Result::and)?;
+        }
         Ok(self)
     }
+}
 
-    fn check_rows(&self, mut rows: Range<usize>) -> Result<()> {
-        if !self.is_sparse() && kernel::first_non_finite(&self.slice(rows.clone()).values).is_none()
-        {
-            return Ok(());
+impl Pattern<'_> {
+    fn check(&self, row: usize, n_features: usize) -> Result<()> {
+        let indices = &self.indices[self.offsets[row]..self.offsets[row + 1]];
+        check_indices(row, indices)?;
+        if indices.last().is_some_and(|&last| last >= n_features) {
+            return Err(Error::Sparse {
+                row,
+                reason: "an index is not below the number of features",
+            });
         }
-        rows.try_for_each(|number| {
-            let row = Row::of(self.matrix(), number);
-            let indices = row.indices.unwrap_or_default();
-            check_indices(number, indices)?;
-            if indices.last().is_some_and(|&last| last >= self.n_features) {
-                let reason = "an index is not below the number of features";
-                return Err(Error::Sparse { row: number, reason });
-            }
-            row.check(number, self.n_features)
-        })
+        Ok(())
     }
 }
 
@@ -154,7 +198,7 @@ impl<'a, T: Real> Features<'a, T> {
     note = "for a slice, use `Dataset::from_rows` or `Features::from_rows`"
 )]
 pub trait IntoFeatures<'a, T: Real> {
-    /// Checks the values, and repacks them if they are not stored row by row.
+    /// Checks the values, and borrows them where it can.
     fn into_features(self) -> Result<Features<'a, T>>;
 }
 

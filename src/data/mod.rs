@@ -10,6 +10,7 @@ mod row;
 mod source;
 mod split;
 pub mod synthetic;
+mod transpose;
 
 pub(crate) use batch::Batch;
 pub(crate) use buffer::RowBuffer;

@@ -91,6 +91,7 @@ impl<'a, T: Real> Row<'a, T> {
                 let span = offsets[row]..offsets[row + 1];
                 Self { indices: Some(&indices[span.clone()]), values: &values[span] }
             }
+            Matrix::Columns { .. } => unreachable!("code that reads rows asks for them"),
         }
     }
 

@@ -31,7 +31,7 @@ impl<T: Real> Dataset<'_, T> {
         let copy = |rows: &mut [usize]| {
             rows.sort_unstable();
             let mut buffer = RowBuffer::new(self.n_features());
-            buffer.extend(self.batch().with_rows(Rows::listed(rows)));
+            buffer.extend(self.batch_in_place().with_rows(Rows::listed(rows)));
             buffer.into_dataset().ok_or(Error::Empty)
         };
         Ok((copy(training)?, copy(validation)?))

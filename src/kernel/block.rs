@@ -10,9 +10,6 @@ use super::{Real, dispatch};
 
 /// Rows per trip. They share each load of the weights or of the gradient.
 const GROUP: usize = 4;
-/// A block of this size is still in the first-level cache when the second half reads it.
-pub const BLOCK_BYTES: usize = 16 << 10;
-
 /// Sets `out[i * stride]` to `rows[i] · weights + bias`.
 pub fn dot_rows<T: Real, W: Real>(
     matrix: Matrix<T>,
@@ -30,7 +27,29 @@ pub fn dot_rows<T: Real, W: Real>(
             out[0] = dot(&values[rows.get(0) * width..][..width], weights) + bias;
         }
         Matrix::Dense { values, width } => {
-            dispatch(DotRows { values, rows, weights: &weights[..width], bias, out, stride });
+            dispatch(DotRows {
+                values,
+                pitch: width,
+                rows,
+                weights: &weights[..width],
+                bias,
+                out,
+                stride,
+            });
+        }
+        // Columns are the rows of the transpose, so the two kernels change places.
+        Matrix::Columns { values, height: pitch, width } => {
+            let factors = &weights.iter().map(|w| w.widen()).collect::<Vec<f64>>();
+            let (values, mut sum) = (&values[rows.get(0)..], vec![bias; rows.len()]);
+            dispatch(AddRows {
+                values,
+                pitch,
+                rows: Rows::first(width),
+                factors,
+                stride: 1,
+                sum: &mut sum,
+            });
+            out.iter_mut().step_by(stride).zip(sum).for_each(|(out, sum)| *out = sum);
         }
         Matrix::Sparse { offsets, indices, values } => {
             for i in 0..rows.len() {
@@ -57,7 +76,28 @@ pub fn add_rows<T: Real>(
             add_scaled(sum, factors[0], &values[rows.get(0) * width..][..width]);
         }
         Matrix::Dense { values, width } => {
-            dispatch(AddRows { values, rows, factors, stride, sum: &mut sum[..width] });
+            dispatch(AddRows {
+                values,
+                pitch: width,
+                rows,
+                factors,
+                stride,
+                sum: &mut sum[..width],
+            });
+        }
+        Matrix::Columns { values, height: pitch, width } => {
+            let weights = &factors.iter().step_by(stride).copied().collect::<Vec<f64>>();
+            let (values, mut dots) = (&values[rows.get(0)..], vec![0.0; width]);
+            dispatch(DotRows {
+                values,
+                pitch,
+                rows: Rows::first(width),
+                weights,
+                bias: 0.0,
+                out: &mut dots,
+                stride: 1,
+            });
+            add_scaled(sum, 1.0, &dots);
         }
         Matrix::Sparse { offsets, indices, values } => {
             for i in (0..rows.len()).filter(|i| factors[i * stride] != 0.0) {
@@ -74,6 +114,8 @@ pub fn add_rows<T: Real>(
 
 pub struct DotRows<'a, T, W> {
     pub values: &'a [T],
+    /// From the start of one row to the start of the next.
+    pub pitch: usize,
     pub rows: Rows<'a>,
     pub weights: &'a [W],
     pub bias: f64,
@@ -92,7 +134,7 @@ impl<T: Real, W: Real> DotRows<'_, T, W> {
     ) {
         let (values, width) = (self.values, self.weights.len());
         let whole = width - width % S::F64_LANES;
-        let group = Group::<N>::new(values.len(), width, self.rows, position, ahead);
+        let group = Group::<N>::new(values.len(), [width, self.pitch], self.rows, position, ahead);
         let mut sums = [tail; N];
         for i in 0..N {
             sums[i] = simd.mul_f64s(load_wide_over::<S, T>(values, group.starts[i] + whole), tail);
@@ -137,6 +179,8 @@ impl<T: Real, W: Real> WithSimd for DotRows<'_, T, W> {
 
 pub struct AddRows<'a, T> {
     pub values: &'a [T],
+    /// From the start of one row to the start of the next.
+    pub pitch: usize,
     pub rows: Rows<'a>,
     pub factors: &'a [f64],
     pub stride: usize,
@@ -155,7 +199,7 @@ impl<T: Real> AddRows<'_, T> {
     ) {
         let (values, width) = (self.values, self.sum.len());
         let whole = width - width % S::F64_LANES;
-        let group = Group::<N>::new(values.len(), width, self.rows, position, ahead);
+        let group = Group::<N>::new(values.len(), [width, self.pitch], self.rows, position, ahead);
         let mut factors = [simd.splat_f64s(0.0); N];
         let mut part = simd.splat_f64s(0.0);
         for i in 0..N {

@@ -33,6 +33,7 @@ pub fn descend<T: Real, State: Copy>(
             }
             state
         }
+        Matrix::Columns { .. } => unreachable!("SGD is given rows"),
     }
 }
 
@@ -59,7 +60,7 @@ impl<T: Real, State, F: Fn(&mut State, usize, f64) -> f64> Descend<'_, T, State,
     ) {
         let (values, width, lanes) = (self.values, self.weights.len(), lanes::<S, T>());
         let whole = width - width % lanes;
-        let group = Group::<N>::new(values.len(), width, self.rows, position, ahead);
+        let group = Group::<N>::new(values.len(), [width; 2], self.rows, position, ahead);
         let zero = T::splat(simd, T::zero());
 
         // `dots[i][i]` is `w·xᵢ`, and `dots[i][j]` is `xᵢ·xⱼ` for `j < i`.
@@ -97,7 +98,7 @@ impl<T: Real, State, F: Fn(&mut State, usize, f64) -> f64> Descend<'_, T, State,
         for i in 0..N {
             let mut dot = totals[i][i];
             for j in 0..i {
-                dot += factors[j] * totals[i][j];
+                dot = f64::mul_add(factors[j], totals[i][j], dot);
             }
             factors[i] = (self.learn)(&mut self.state, position + i, dot);
         }

@@ -6,8 +6,21 @@ use super::memory::{prefetch, prefetch_all};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Matrix<'a, T> {
-    Dense { values: &'a [T], width: usize },
-    Sparse { offsets: &'a [usize], indices: &'a [usize], values: &'a [T] },
+    Dense {
+        values: &'a [T],
+        width: usize,
+    },
+    Sparse {
+        offsets: &'a [usize],
+        indices: &'a [usize],
+        values: &'a [T],
+    },
+    /// Column-major. It has no rows to lend: only the block kernels take it, in stored order.
+    Columns {
+        values: &'a [T],
+        height: usize,
+        width: usize,
+    },
 }
 
 impl<T: Copy> Matrix<'_, T> {
@@ -15,10 +28,19 @@ impl<T: Copy> Matrix<'_, T> {
         matches!(self, Matrix::Sparse { .. })
     }
 
+    /// How many rows to take at a time, so that they are still cached for a second read: in the
+    /// first-level cache or, as columns are only fast in long runs, in a later one.
+    pub fn block_rows(self) -> usize {
+        match self {
+            Matrix::Columns { width, .. } => ((1 << 18) / width).clamp(512, 2048),
+            _ => rows_in::<T>(16 << 10, self.row_size()),
+        }
+    }
+
     /// The mean number of stored values in a row, rounded up.
     pub fn row_size(self) -> usize {
         match self {
-            Matrix::Dense { width, .. } => width,
+            Matrix::Dense { width, .. } | Matrix::Columns { width, .. } => width,
             Matrix::Sparse { offsets, .. } => {
                 (offsets[offsets.len() - 1] - offsets[0]).div_ceil((offsets.len() - 1).max(1))
             }
@@ -105,14 +127,21 @@ pub struct Group<const N: usize> {
 }
 
 impl<const N: usize> Group<N> {
-    /// The rows from `position` on, in a matrix of `len` values. `ahead` is from [`Rows::ahead`].
+    /// The rows from `position` on, which are `width` long and start `pitch` apart in `len` values.
+    /// `ahead` is from [`Rows::ahead`].
     #[inline(always)]
-    pub fn new(len: usize, width: usize, rows: Rows, position: usize, ahead: usize) -> Self {
+    pub fn new(
+        len: usize,
+        [width, pitch]: [usize; 2],
+        rows: Rows,
+        position: usize,
+        ahead: usize,
+    ) -> Self {
         let (mut starts, mut upcoming) = ([0; N], [0; N]);
         if let Some(order) = rows.order {
             for i in 0..N {
-                starts[i] = order[rows.start + position + i] * width;
-                upcoming[i] = rows.peek(position + ahead + i) * width;
+                starts[i] = order[rows.start + position + i] * pitch;
+                upcoming[i] = rows.peek(position + ahead + i) * pitch;
                 assert!(starts[i] + width <= len);
             }
         } else {
@@ -121,8 +150,8 @@ impl<const N: usize> Group<N> {
             let (row, span) = (rows.start + position, N * ahead);
             let next = (row | (span - 1)) + 1 + (row & (span - 1)) / N;
             for i in 0..N {
-                starts[i] = (row + i) * width;
-                upcoming[i] = (next + i * ahead) * width;
+                starts[i] = (row + i) * pitch;
+                upcoming[i] = (next + i * ahead) * pitch;
             }
             assert!(starts[N - 1] + width <= len);
         }
@@ -142,7 +171,7 @@ impl<const N: usize> Group<N> {
 
 /// How many rows of `width` numbers take about `bytes`.
 #[inline(always)]
-pub fn rows_in<T>(bytes: usize, width: usize) -> usize {
+fn rows_in<T>(bytes: usize, width: usize) -> usize {
     (bytes / (width * size_of::<T>()).max(1)).clamp(4, 256).next_multiple_of(4)
 }
 

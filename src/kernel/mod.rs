@@ -18,11 +18,11 @@ mod real;
 mod tests;
 mod vector;
 
-pub(crate) use block::{BLOCK_BYTES, add_rows, dot_rows};
+pub(crate) use block::{add_rows, dot_rows};
 pub(crate) use descend::descend;
 pub(crate) use gram::{PADDING, add_gram};
 pub(crate) use lanes::Job;
-pub(crate) use matrix::{Matrix, Rows, prefetch_sparse, rows_in};
+pub(crate) use matrix::{Matrix, Rows, prefetch_sparse};
 pub(crate) use memory::{memory_of, zeroed};
 pub use real::Real;
 pub(crate) use vector::{add_scaled, dot, first_non_finite, sum};

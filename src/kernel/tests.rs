@@ -34,14 +34,22 @@ fn check_rows<T: Real>(simd: impl Simd, width: usize, rows: Rows) {
 
     let dots: Vec<f64> = (0..rows.len()).map(|i| naive_dot(row(i), weights)).collect();
     let mut out = vec![0.0; rows.len()];
-    simd.vectorize(DotRows { values, rows, weights, bias: 0.0, out: &mut out, stride: 1 });
+    simd.vectorize(DotRows {
+        values,
+        pitch: width,
+        rows,
+        weights,
+        bias: 0.0,
+        out: &mut out,
+        stride: 1,
+    });
     assert_close(&out, &dots);
     assert_close(&[simd.vectorize(Dot(row(0), weights))], &dots[..1]);
 
     let mut sum = numbers::<f64>(width, 4);
     let column = |j: usize| (0..rows.len()).map(|i| factors[i] * row(i)[j].widen()).sum::<f64>();
     let expected: Vec<f64> = (0..width).map(|j| sum[j] + column(j)).collect();
-    simd.vectorize(AddRows { values, rows, factors, stride: 1, sum: &mut sum });
+    simd.vectorize(AddRows { values, pitch: width, rows, factors, stride: 1, sum: &mut sum });
     assert_close(&sum, &expected);
 
     let learn = |i: usize, dot: f64| 0.02 * (factors[i] - dot);

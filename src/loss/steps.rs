@@ -36,7 +36,7 @@ impl<T: Real> Steps<'_, T> {
             move |[bias, scale, total], position, dot| {
                 let row = rows.get(position);
                 rows.prefetch(targets, position);
-                let (value, slope) = value_and_derivative(*scale * dot + *bias, targets[row]);
+                let (value, slope) = value_and_derivative(scale.mul_add(dot, *bias), targets[row]);
                 let weight = sample_weights.map_or(1.0, |weights| weights[row]);
                 let gain = -rates[position] * (weight * to_mean);
                 *total += weight * value;

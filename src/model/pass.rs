@@ -114,7 +114,7 @@ fn accumulate_here<T: Real>(
     sums: &mut Sums,
     scratch: &mut Scratch,
 ) {
-    let block_rows = kernel::rows_in::<T>(kernel::BLOCK_BYTES, batch.matrix.row_size());
+    let block_rows = batch.matrix.block_rows();
     let (n_outputs, n_values) = (scorer.n_outputs(), loss.n_values());
     let needed = block_rows.min(batch.len()) * (n_outputs + n_values + 2);
     scratch.0.resize(needed.max(scratch.0.len()), 0.0);

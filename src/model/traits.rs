@@ -5,7 +5,7 @@ use nalgebra::{DMatrix, DVector};
 use super::layout::{Layout, Linear};
 use super::pass::{Scorer, Scratch, Sums, accumulate};
 use crate::basis::{Basis, Expander, expand_chunk};
-use crate::data::{Dataset, IntoFeatures, Row, Source, scan_numbered};
+use crate::data::{Batch, IntoFeatures, Row, Source, scan_numbered};
 use crate::error::{self, Result, same_count};
 use crate::kernel::{self, Matrix, Real, Rows};
 use crate::loss::{into_probabilities, sigmoid};
@@ -206,7 +206,9 @@ fn outputs_by_row<'a, M: Model + ?Sized>(
     model.validate()?;
     error::positive("the number of outputs", width as f64)?;
     features.check_width(model.n_features())?;
-    let (matrix, rows) = (features.matrix(), Rows::first(features.n_rows()));
+    let plain = model.as_linear().is_some_and(|(_, basis)| basis.is_identity());
+    let matrix = if plain { features.in_place() } else { features.matrix() };
+    let rows = Rows::first(features.n_rows());
     let mut outputs = vec![0.0; rows.len() * width];
     let parts = parallel::parts(outputs.len() * (matrix.row_size() + 1), 0);
     with_scorer(model, false, |scorer| {
@@ -215,7 +217,12 @@ fn outputs_by_row<'a, M: Model + ?Sized>(
         });
     });
     if let Some(row) = kernel::first_non_finite(&outputs).map(|at| at / width) {
-        check_outputs(model, Row::of(matrix, row), row, &outputs[row * width..][..width])?;
+        check_outputs(
+            model,
+            Row::of(features.matrix(), row),
+            row,
+            &outputs[row * width..][..width],
+        )?;
     }
     Ok(outputs)
 }
@@ -246,16 +253,18 @@ fn evaluate<M: Model + ?Sized>(
     let mut targets = TargetCheck::new(terms.criterion);
     let (mut sums, mut scratch) = (Sums::new(n_params), Scratch::default());
     scan_numbered(data, model.n_features(), |chunk, first_row| {
-        targets.add(chunk.batch(), first_row)?;
-        let mut add = |rows: &Dataset<M::Scalar>| {
+        targets.add(chunk.batch_in_place(), first_row)?;
+        let mut add = |batch: Batch<M::Scalar>| {
             with_scorer(model, true, |scorer| {
-                accumulate(scorer, &terms.criterion, rows.batch(), &mut sums, &mut scratch);
+                accumulate(scorer, &terms.criterion, batch, &mut sums, &mut scratch)
             });
             Ok(())
         };
         match model.as_linear() {
-            Some((_, basis)) => expand_chunk(basis, chunk, first_row, &mut add),
-            None => add(chunk),
+            Some((_, basis)) => {
+                expand_chunk(basis, chunk, first_row, &mut |rows| add(rows.batch_in_place()))
+            }
+            None => add(chunk.batch()),
         }
     })?;
     let means = sums.into_means(data)?;

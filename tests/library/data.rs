@@ -35,6 +35,43 @@ fn matrices_and_views_of_any_stride_give_their_rows() {
     }
 }
 
+#[test]
+fn a_column_major_matrix_trains_and_predicts_like_its_rows() {
+    for (rows, width) in [(3, 2), (700, 9), (20_003, 5), (4099, 130)] {
+        let data = Examples::draw(rows, width, 1.0, 1).three_classes();
+        let matrix = DMatrix::from_fn(rows, width, |i, j| data.x[i][j]);
+        let weights: Vec<f64> = (1..=rows).map(|i| (i % 4) as f64).collect();
+        let by_rows = data.dense().with_weights(&weights).unwrap();
+        let by_columns = Dataset::new(&matrix, &data.y).unwrap().with_weights(&weights).unwrap();
+
+        for loss in
+            [&HuberLoss::new(0.5).with_l2(0.1) as &dyn Objective, &Softmax::new(3).with_l2(0.1)]
+        {
+            let mut model = model_for(&by_rows, loss);
+            Sgd::new(Constant::new(0.01)).fit(&mut model, &by_columns, loss, 1).unwrap();
+            let measured = |data: &Dataset| {
+                let (value, gradient) = model.loss_and_gradient(data, loss).unwrap();
+                [&[value], gradient.as_slice(), model.predict_scores(data).unwrap().as_slice()]
+                    .concat()
+            };
+            assert_close(&measured(&by_columns), &measured(&by_rows), 1e-12);
+        }
+        let loss = SquaredLoss.with_l2(0.1);
+        let reached =
+            |data: &Dataset| talweg::fit(data, loss).unwrap().loss(&by_rows, &loss).unwrap();
+        assert_relative(reached(&by_columns), reached(&by_rows), 1e-6);
+        assert_eq!(by_columns.slice(1..3).unwrap().rows().next().unwrap().get(1), data.x[1][1]);
+
+        let single = LinearModel::from_coefficients(&vec![0.5_f32; width], 1.0).unwrap();
+        let expected = single.predict(&data.dense()).unwrap();
+        assert_close(
+            single.predict(&matrix.cast()).unwrap().as_slice(),
+            expected.as_slice(),
+            1e-12,
+        );
+    }
+}
+
 #[cfg(feature = "nalgebra-sparse")]
 #[test]
 fn a_csr_matrix_gives_its_rows() {

@@ -49,6 +49,11 @@ fn row_major_data_is_borrowed_and_a_column_major_matrix_is_copied_once() {
     };
     assert!(measure(|| train(Dataset::from_rows(&values, width, &data.y))).bytes_max < bytes / 20);
     assert!(measure(|| train(Dataset::new(&view, &data.y))).bytes_max < bytes / 20);
+    let in_place = || {
+        let model = talweg::fit(&Dataset::new(&matrix, &data.y).unwrap(), SquaredLoss).unwrap();
+        model.predict(&matrix).unwrap();
+    };
+    assert!(measure(in_place).bytes_max < bytes / 3);
     assert!(measure(|| train(Dataset::new(&matrix, &data.y))).bytes_max < bytes + bytes / 20);
 }
 

@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use super::survey::Survey;
-use crate::data::{Batch, RowBuffer, Source, scan_numbered};
+use crate::data::{Batch, Dataset, RowBuffer, Source, scan_numbered};
 use crate::error::Result;
-use crate::kernel::{self, Real, Rows};
+use crate::kernel::{self, Matrix, Real, Rows};
 use crate::parallel;
 use crate::shuffle::{below, generator};
 
@@ -22,7 +22,7 @@ pub(super) struct Population<'a, T> {
     passes: &'a Cell<f64>,
 }
 
-/// Row numbers if the source is in memory, and else copies.
+/// Row numbers if the rows lie in memory, and else copies.
 struct Picks<T> {
     numbers: Vec<usize>,
     copies: RowBuffer<T>,
@@ -48,7 +48,7 @@ impl<'a, T: Real> Population<'a, T> {
         let mut rng = generator(seed, size as u64);
         let (mut next, mut totals) = (below(&mut rng, stride), [0.0; 2]);
         scan_numbered(self.source, n_features, |chunk, first_row| {
-            let batch = chunk.batch();
+            let batch = chunk.batch_in_place();
             picks.numbers.clear();
             while next < first_row + batch.len() {
                 let weight = batch.weight(next - first_row);
@@ -58,7 +58,7 @@ impl<'a, T: Real> Population<'a, T> {
                 }
                 next = (next / stride + 1) * stride + below(&mut rng, stride);
             }
-            if self.source.in_memory().is_none() {
+            if self.rows_in_memory().is_none() {
                 picks.copies.extend(batch.with_rows(Rows::listed(&picks.numbers)));
             }
             Ok(())
@@ -73,20 +73,29 @@ impl<'a, T: Real> Population<'a, T> {
         self.picks.is_some()
     }
 
-    /// Shows `visit` each of this worker's rows once.
-    pub fn scan(&self, mut visit: impl FnMut(Batch<T>)) -> Result<()> {
+    /// Shows `visit` each of this worker's rows once. `view` turns the source's chunks into batches.
+    pub fn scan(
+        &self,
+        view: for<'b> fn(&'b Dataset<T>) -> Batch<'b, T>,
+        mut visit: impl FnMut(Batch<T>),
+    ) -> Result<()> {
         self.passes.set(self.passes.get() + self.rows as f64 / self.all_rows as f64);
-        match (&self.picks, self.source.in_memory()) {
-            (Some(picks), Some(all)) => visit(all.batch().with_rows(Rows::listed(&picks.numbers))),
+        match (&self.picks, self.rows_in_memory()) {
+            (Some(picks), Some(all)) => visit(all.with_rows(Rows::listed(&picks.numbers))),
             (Some(picks), None) => {
                 picks.copies.dataset().iter().for_each(|rows| visit(rows.batch()))
             }
             (None, _) => self.source.scan(&mut |chunk| {
-                visit(chunk.batch());
+                visit(view(chunk));
                 Ok(())
             })?,
         }
         Ok(())
+    }
+
+    fn rows_in_memory(&self) -> Option<Batch<'a, T>> {
+        let all = self.source.in_memory()?.batch_in_place();
+        (!matches!(all.matrix, Matrix::Columns { .. })).then_some(all)
     }
 
     /// The `len` weighted sums that `add` makes of every row, over the total weight. `row_work` is
@@ -98,8 +107,9 @@ impl<'a, T: Real> Population<'a, T> {
         add: impl Fn(Batch<T>, &mut [f64]) + Sync,
     ) -> Result<Vec<f64>> {
         let mut means = kernel::zeroed(len);
-        self.scan(|batch| {
-            match parallel::parts(batch.len() * (row_work + batch.matrix.row_size()), len) {
+        self.scan(
+            |chunk| chunk.batch(),
+            |batch| match parallel::parts(batch.len() * (row_work + batch.matrix.row_size()), len) {
                 1 => add(batch, &mut means),
                 parts => {
                     let sums = parallel::sum(batch.len(), parts, |range| {
@@ -109,8 +119,8 @@ impl<'a, T: Real> Population<'a, T> {
                     });
                     kernel::add_scaled(&mut means, 1.0, &sums);
                 }
-            }
-        })?;
+            },
+        )?;
         self.source.all_reduce(&mut means)?;
         means.iter_mut().for_each(|mean| *mean /= self.weight);
         Ok(means)

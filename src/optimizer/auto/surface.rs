@@ -42,7 +42,8 @@ impl Surface<'_> {
     pub fn evaluate<T: Real>(&self, data: &Population<T>, params: Vec<f64>) -> Result<Point> {
         let linear = Linear { layout: self.layout, params: &params };
         let (mut sums, mut scratch) = (Sums::new(params.len()), Scratch::default());
-        data.scan(|batch| accumulate(&linear, self, batch, &mut sums, &mut scratch))?;
+        let add = |batch: Batch<T>| accumulate(&linear, self, batch, &mut sums, &mut scratch);
+        data.scan(|chunk| chunk.batch_in_place(), add)?;
         let means = sums.into_means(data.source)?;
         let weights = &params[..self.layout.n_weights()];
         let penalty = self.terms.penalty.value(weights);

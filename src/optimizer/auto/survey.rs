@@ -39,7 +39,7 @@ impl Survey {
             vec![0.0; if criterion.is_classifier() { layout.outputs.max(2) } else { 0 }];
         let ([mut values, mut sparse, mut kinks], mut moments) = ([0.0; 3], Moments::default());
         scan_numbered(data, n_features, |chunk, first_row| {
-            let (batch, rows_before) = (chunk.batch(), targets.rows);
+            let (batch, rows_before) = (chunk.batch_in_place(), targets.rows);
             targets.add(batch, first_row)?;
             values += (batch.matrix.row_size() * (targets.rows - rows_before)) as f64;
             sparse += f64::from(batch.matrix.is_sparse());
