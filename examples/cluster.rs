@@ -53,6 +53,7 @@ fn main() -> ExitCode {
     }));
 
     cli::main(|arguments: Arguments| {
+        arguments.shards.iter().try_for_each(|shard| arguments.options.check_spares(shard))?;
         let text = match (&arguments.hosts, arguments.process, &arguments.shards[..]) {
             (Some(hosts), Some(process), [shard]) => {
                 let hosts = fs::read_to_string(hosts)

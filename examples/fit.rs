@@ -39,6 +39,7 @@ fn main() -> ExitCode {
         if let (Some(file), Some(model)) = (&file, model) {
             return predict(file, &Described::load(&model)?, reading);
         }
+        file.iter().try_for_each(|file| options.check_spares(file))?;
         let Input { source, names } = match &file {
             Some(file) => reading.open(file, &reading.table())?,
             None => input::read_table(&reading.table(), &include_bytes!("data/stackloss.csv")[..])?,

@@ -1,4 +1,52 @@
-//! Stochastic gradient descent over [nalgebra].
+//! Stochastic gradient descent over [nalgebra]: exactly the textbook when you ask for it, and the
+//! optimum with no tuning when you do not.
+//!
+//! # Four traits
+//!
+//! Training joins one of each. Any part works with any other, and you can write your own.
+//!
+//! | trait | says | built in |
+//! | --- | --- | --- |
+//! | [`Model`] | what is predicted | [`LinearModel`], on any [`basis`] |
+//! | [`Loss`] | what an error costs | [`SquaredLoss`], [`HuberLoss`], [`QuantileLoss`], [`PoissonLoss`], [`LogisticLoss`], [`HingeLoss`]; also [`Softmax`] and [penalties](Objective) |
+//! | [`Optimizer`] | when the weights move | [`GradientDescent`], [`MiniBatch`] and [`Sgd`], each with any [`Rule`]; [`Auto`] |
+//! | [`Schedule`] | how far | [`Constant`], [`InverseSqrt`], any closure |
+//!
+//! ```
+//! use talweg::prelude::*;
+//!
+//! let (data, truth) = talweg::synthetic::regression(100_000, 5, 0)?;
+//!
+//! // w ← w − η·∇ℓᵢ(w) after each example, with η = 0.1/√t.
+//! let mut model = LinearModel::new(5);
+//! Sgd::new(InverseSqrt::new(0.1)).fit(&mut model, &data, &SquaredLoss, 1)?;
+//! assert!((model.weights() - &truth).norm() < 0.1);
+//!
+//! // Or with no step size, no scaling and no epoch count, to a proven optimum.
+//! let best = talweg::fit(&data, SquaredLoss)?;
+//! assert!(best.loss(&data, &SquaredLoss)? < model.loss(&data, &SquaredLoss)?);
+//! # Ok::<(), talweg::Error>(())
+//! ```
+//!
+//! # Around them
+//!
+//! | to | use |
+//! | --- | --- |
+//! | train on a matrix, a slice or sparse rows | [`Dataset`] |
+//! | read files, also larger than memory | [`io`] |
+//! | learn from text, or one example at a time | [`FeatureHasher`], [`Sgd::step`] |
+//! | solve least squares directly | [`least_squares()`] |
+//! | score a model, or test your own derivatives | [`metrics`], [`check`] |
+//!
+//! # Features
+//!
+//! | feature | default | adds |
+//! | --- | --- | --- |
+//! | `rayon` | yes | all cores for full passes and large batches, with the same results |
+//! | `csv` | yes | `io::Csv`, the reader of tables |
+//! | `serde` | yes | the module `checkpoint`, to save and resume |
+//! | `nalgebra-sparse` | no | a `CsrMatrix` as features |
+//! | `timely` | no | the module `cluster`, to train across machines |
 
 pub mod basis;
 pub mod check;
@@ -45,4 +93,22 @@ pub mod prelude {
         LogisticLoss, Loss, MiniBatch, Model, Objective, Optimizer, PoissonLoss, QuantileLoss, Row,
         Rule, Schedule, Sgd, Softmax, Source, SquaredLoss, StopReason,
     };
+}
+
+/// The manual's Rust blocks, as doctests.
+#[cfg(all(doctest, feature = "csv", feature = "serde"))]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/guide.md")]
+    struct Guide;
+    #[doc = include_str!("../docs/choosing.md")]
+    struct Choosing;
+    #[doc = include_str!("../docs/data.md")]
+    struct Data;
+    #[doc = include_str!("../docs/saving.md")]
+    struct Saving;
+    #[cfg(feature = "timely")]
+    #[doc = include_str!("../docs/cluster.md")]
+    struct Cluster;
 }

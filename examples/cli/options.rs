@@ -1,6 +1,6 @@
 //! What to fit, and how.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use talweg::prelude::*;
@@ -53,6 +53,17 @@ pub struct Options {
     /// Print one line of JSON
     #[arg(long)]
     pub json: bool,
+}
+
+impl Options {
+    /// A slip of the hand must not replace the data by a model.
+    pub fn check_spares(&self, data: &Path) -> Result<(), &'static str> {
+        let save = self.save.as_ref().and_then(|path| path.canonicalize().ok());
+        if save.is_some() && save == data.canonicalize().ok() {
+            return Err("--save names the data file; choose another name for the model");
+        }
+        Ok(())
+    }
 }
 
 /// A loss, as the command line and saved models spell it.

@@ -2,7 +2,7 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::lanes::{load, load_wide, load_wide_over, store, unpack};
+use super::lanes::{before_tail, load, load_wide, load_wide_over, store, unpack};
 use super::matrix::{Group, Matrix, Rows, prefetch_sparse};
 use super::memory::prefetch_all;
 use super::vector::{add_scaled, dot};
@@ -133,7 +133,7 @@ impl<T: Real, W: Real> DotRows<'_, T, W> {
         tail: S::f64s,
     ) {
         let (values, width) = (self.values, self.weights.len());
-        let whole = width - width % S::F64_LANES;
+        let whole = before_tail(width, S::F64_LANES);
         let group = Group::<N>::new(values.len(), [width, self.pitch], self.rows, position, ahead);
         let mut sums = [tail; N];
         for i in 0..N {
@@ -167,7 +167,7 @@ impl<T: Real, W: Real> WithSimd for DotRows<'_, T, W> {
     fn with_simd<S: Simd>(mut self, simd: S) {
         let (len, width) = (self.rows.len(), self.weights.len());
         let ahead = self.rows.ahead::<T>(width);
-        let tail = load_wide_over::<S, W>(self.weights, width - width % S::F64_LANES);
+        let tail = load_wide_over::<S, W>(self.weights, before_tail(width, S::F64_LANES));
         for trip in 0..len / GROUP {
             self.trip::<S, GROUP>(simd, trip * GROUP, ahead, tail);
         }
@@ -188,7 +188,7 @@ pub struct AddRows<'a, T> {
 }
 
 impl<T: Real> AddRows<'_, T> {
-    /// The last, partial vector of the sum stays in `tail`, whose extra lanes collect junk.
+    /// The last vector of the sum stays in `tail`, whose extra lanes collect junk.
     #[inline(always)]
     fn trip<S: Simd, const N: usize>(
         &mut self,
@@ -198,7 +198,7 @@ impl<T: Real> AddRows<'_, T> {
         tail: &mut S::f64s,
     ) {
         let (values, width) = (self.values, self.sum.len());
-        let whole = width - width % S::F64_LANES;
+        let whole = before_tail(width, S::F64_LANES);
         let group = Group::<N>::new(values.len(), [width, self.pitch], self.rows, position, ahead);
         let mut factors = [simd.splat_f64s(0.0); N];
         let mut part = simd.splat_f64s(0.0);
@@ -241,7 +241,7 @@ impl<T: Real> WithSimd for AddRows<'_, T> {
         for position in len - len % GROUP..len {
             self.trip::<S, 1>(simd, position, ahead, &mut tail);
         }
-        let ends = self.sum[width - width % S::F64_LANES..].iter_mut();
+        let ends = self.sum[before_tail(width, S::F64_LANES)..].iter_mut();
         ends.zip(unpack::<S, f64>(tail)).for_each(|(sum, term)| *sum += term);
     }
 }

@@ -2,9 +2,10 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::lanes::{MAX_LANES, lanes, load, load_over, store, unpack};
-use super::matrix::{Group, Matrix, Rows, prefetch_sparse};
-use super::{Real, dispatch};
+use super::lanes::{MAX_LANES, before_tail, lanes, load, load_over, store, unpack};
+use super::matrix::{Group, Matrix, Rows};
+use super::memory::prefetch;
+use super::{Real, dispatch, vectorized};
 
 /// Rows per trip.
 const GROUP: usize = 4;
@@ -22,17 +23,32 @@ pub fn descend<T: Real, State: Copy>(
         Matrix::Dense { values, width } => {
             dispatch(Descend { values, rows, weights: &mut weights[..width], state, learn })
         }
-        Matrix::Sparse { offsets, indices, values } => {
-            for i in 0..rows.len() {
-                prefetch_sparse(matrix, rows, i, weights);
-                let span = offsets[rows.get(i)]..offsets[rows.get(i) + 1];
-                let entries = indices[span.clone()].iter().zip(&values[span]);
-                let dot = entries.clone().map(|(&j, x)| x.widen() * weights[j].widen()).sum();
-                let factor = T::narrow(learn(&mut state, i, dot));
-                entries.for_each(|(&j, &x)| weights[j] += factor * x);
-            }
-            state
-        }
+        Matrix::Sparse { offsets, indices, values } => vectorized(
+            #[inline(always)]
+            move || {
+                for i in 0..rows.len() {
+                    // Prefetches are spread over the arithmetic, since a burst of them would stall it.
+                    let start = |ahead| offsets.get(rows.peek(i + ahead)).copied().unwrap_or(0);
+                    let (next, later) = (start(1), start(3));
+                    prefetch(offsets, rows.peek(i + 8));
+
+                    let span = offsets[rows.get(i)]..offsets[rows.get(i) + 1];
+                    let entries = indices[span.clone()].iter().zip(&values[span]).enumerate();
+                    let mut dot = 0.0;
+                    for (k, (&j, x)) in entries.clone() {
+                        prefetch(indices, later + k);
+                        prefetch(weights, indices.get(next + k).copied().unwrap_or(0));
+                        dot += x.widen() * weights[j].widen();
+                    }
+                    let factor = T::narrow(learn(&mut state, i, dot));
+                    for (k, (&j, &x)) in entries {
+                        prefetch(values, later + k);
+                        weights[j] += factor * x;
+                    }
+                }
+                state
+            },
+        ),
         Matrix::Columns { .. } => unreachable!("SGD is given rows"),
     }
 }
@@ -59,7 +75,7 @@ impl<T: Real, State, F: Fn(&mut State, usize, f64) -> f64> Descend<'_, T, State,
         (tail, mask): (&mut T::Vector<S>, T::Vector<S>),
     ) {
         let (values, width, lanes) = (self.values, self.weights.len(), lanes::<S, T>());
-        let whole = width - width % lanes;
+        let whole = before_tail(width, lanes);
         let group = Group::<N>::new(values.len(), [width; 2], self.rows, position, ahead);
         let zero = T::splat(simd, T::zero());
 
@@ -69,6 +85,7 @@ impl<T: Real, State, F: Fn(&mut State, usize, f64) -> f64> Descend<'_, T, State,
         for i in 0..N {
             ends[i] = T::times(simd, load_over::<S, T>(values, group.starts[i] + whole), mask);
         }
+        add_products::<S, T, N>(simd, &mut dots, ends, *tail);
         let mut at = 0;
         while at < whole {
             group.prefetch(values, false, at);
@@ -82,7 +99,6 @@ impl<T: Real, State, F: Fn(&mut State, usize, f64) -> f64> Descend<'_, T, State,
             }
             at += lanes;
         }
-        add_products::<S, T, N>(simd, &mut dots, ends, *tail);
         for second_half in [false, true] {
             group.prefetch(values, second_half, whole);
             group.prefetch(values, second_half, whole + lanes - 1);
@@ -145,9 +161,9 @@ impl<T: Real, State, F: Fn(&mut State, usize, f64) -> f64> WithSimd for Descend<
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) -> State {
         let (len, width) = (self.rows.len(), self.weights.len());
-        let whole = width - width % lanes::<S, T>();
+        let whole = before_tail(width, lanes::<S, T>());
         let ahead = self.rows.ahead::<T>(width);
-        // The last, partial vector of weights stays in a register.
+        // The last vector of weights stays in a register.
         let mut tail = load_over::<S, T>(self.weights, whole);
         let mask = load_over::<S, T>(&[T::one(); MAX_LANES][..width - whole], 0);
         for trip in 0..len / GROUP {

@@ -80,6 +80,12 @@ pub const fn lanes<S: Simd, T: Lanes>() -> usize {
     size_of::<T::Vector<S>>() / size_of::<T>()
 }
 
+/// How many of `width` numbers come before the last vector, which may be partial.
+#[inline(always)]
+pub fn before_tail(width: usize, lanes: usize) -> usize {
+    width.saturating_sub(1) / lanes * lanes
+}
+
 /// Loads a vector from `values[at..]`. A bounds check here would double the inner loops' length.
 ///
 /// # Safety

@@ -8,7 +8,7 @@ use super::traits::{Model, check_params};
 use crate::basis::{Basis, Expander, Identity};
 use crate::data::Row;
 use crate::error::{self, Result, same_count};
-use crate::kernel::{Real, Rows};
+use crate::kernel::{self, Real, Rows};
 
 const MAX_PARAMS: usize = 1 << 28;
 
@@ -69,7 +69,7 @@ impl<T: Real, B: Basis> LinearModel<T, B> {
         self.outputs = n_outputs;
         // A size past the limit gets no memory here, and an error from `validate`.
         let n_params = Some(self.layout().n_params()).filter(|&n| n <= MAX_PARAMS);
-        Self { params: vec![T::zero(); n_params.unwrap_or(0)], ..self }
+        Self { params: kernel::zeroed(n_params.unwrap_or(0)), ..self }
     }
 
     /// The same weights, with the intercept held at zero.

@@ -84,7 +84,8 @@ fn results_do_not_depend_on_the_number_of_threads() {
         }
         (models[0].predict(data).unwrap(), models)
     };
-    for stored in [data.dense(), data.sparse()] {
+    let matrix = DMatrix::from_fn(60_000, 20, |i, j| data.x[i][j]);
+    for stored in [data.dense(), data.sparse(), Dataset::new(&matrix, &data.y).unwrap()] {
         let [one, two, seven] = [1, 2, 7].map(|threads| {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
             pool.install(|| everything(&stored))

@@ -95,5 +95,6 @@ fn an_error_is_one_message_and_keeps_the_saved_model() {
     ] {
         assert_fails(folder.run(&format!("fit {arguments} --save model.json")), cause);
     }
+    assert_fails(folder.run("fit apart.csv --save ./apart.csv"), "names the data file");
     assert_eq!(std::fs::read(folder.0.path().join("model.json")).unwrap(), b"kept");
 }
