@@ -121,6 +121,11 @@ impl<'a, T: Real> Features<'a, T> {
         }
     }
 
+    /// Whether [`matrix`](Self::matrix) would copy nothing.
+    pub(crate) fn has_rows(&self) -> bool {
+        !matches!(&self.order, Order::Columns(copy) if copy.get().is_none())
+    }
+
     /// The features by rows.
     pub(crate) fn matrix(&self) -> Matrix<'_, T> {
         match self.in_place() {

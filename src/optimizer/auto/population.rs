@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::survey::Survey;
 use crate::data::{Batch, Dataset, RowBuffer, Source, scan_numbered};
 use crate::error::Result;
-use crate::kernel::{self, Matrix, Real, Rows};
+use crate::kernel::{self, Real, Rows};
 use crate::parallel;
 use crate::shuffle::{below, generator};
 
@@ -94,8 +94,7 @@ impl<'a, T: Real> Population<'a, T> {
     }
 
     fn rows_in_memory(&self) -> Option<Batch<'a, T>> {
-        let all = self.source.in_memory()?.batch_in_place();
-        (!matches!(all.matrix, Matrix::Columns { .. })).then_some(all)
+        self.source.in_memory().filter(|all| all.features.has_rows()).map(Dataset::batch)
     }
 
     /// The `len` weighted sums that `add` makes of every row, over the total weight. `row_work` is
