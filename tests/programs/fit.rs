@@ -47,7 +47,9 @@ fn standard_input_is_one_pass() {
             .output()
             .unwrap()
     };
-    let expected = model_of(folder.run("fit data.csv --optimizer sgd --epochs 1 --json"));
+    let expected = model_of(
+        folder.run("fit data.csv --optimizer sgd --step inverse-sqrt:0.01 --epochs 1 --json"),
+    );
     assert_eq!(model_of(piped("fit - --stream --optimizer sgd --json")), expected);
     assert_fails(piped("fit - --stream"), "only once");
 }
