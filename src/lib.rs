@@ -80,6 +80,8 @@ pub use loss::{
     HingeLoss, HuberLoss, LogisticLoss, Loss, PoissonLoss, QuantileLoss, Softmax, SquaredLoss,
 };
 pub use model::{LinearModel, Model};
+/// The version that this crate uses. Its macros need the name in scope:
+/// `use talweg::nalgebra::{self, dmatrix}`.
 pub use nalgebra;
 pub use objective::{Objective, Penalized};
 pub use optimizer::{Auto, Epoch, GradientDescent, MiniBatch, Optimizer, Report, Rule, Sgd, fit};

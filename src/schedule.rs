@@ -11,6 +11,10 @@ use crate::error::{self, Result};
 /// assert_eq!(halving.rate(2500), 0.025);
 /// let optimizer = Sgd::new(halving);
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a schedule of step sizes",
+    note = "use `Constant::new(0.1)`, `InverseSqrt::new(0.1)` or a closure such as `|step: u64| 0.1`"
+)]
 pub trait Schedule {
     /// The step size after `step` updates. The count starts at 0, and carries on across epochs
     /// and calls. A rate that is negative or not finite ends training with an error.
@@ -22,6 +26,7 @@ pub trait Schedule {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<F: Fn(u64) -> f64> Schedule for F {
     #[inline]
     fn rate(&self, step: u64) -> f64 {

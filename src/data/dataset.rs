@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use nalgebra::{Dim, Storage, Vector};
+use nalgebra::{DVector, Dim, Storage, Vector};
 
 use super::features::{Features, IntoFeatures};
 use super::row::Row;
@@ -18,7 +18,7 @@ use crate::kernel::{self, Real};
 ///
 /// ```
 /// use talweg::Dataset;
-/// use talweg::nalgebra::{dmatrix, dvector};
+/// use talweg::nalgebra::{self, dmatrix, dvector};
 ///
 /// let x = dmatrix![1.0, 0.0; 2.0, 5.0; 0.0, 3.0];
 /// let y = dvector![1.0, 7.0, 3.0];
@@ -44,7 +44,7 @@ impl<'a, T: Real> Dataset<'a, T> {
     /// If there are no rows, the counts differ, or a value is not finite.
     pub fn new(x: impl IntoFeatures<'a, T>, y: impl IntoTargets<'a>) -> Result<Self> {
         let (features, targets) = (x.into_features()?, y.into_targets());
-        same_count("targets", features.n_rows(), targets.len())?;
+        same_count("targets (one for each row of features)", features.n_rows(), targets.len())?;
         check_targets(&targets)?;
         Ok(Self { features, targets, weights: None })
     }
@@ -144,11 +144,11 @@ impl<'a, T: Real> IntoFeatures<'a, T> for &'a Dataset<'_, T> {
 }
 
 /// Whatever holds one number per row: a reference to a slice, array, `Vec` or nalgebra column
-/// vector of `f32` or `f64`, or an owned `Vec<f64>`. Contiguous `f64`s are not copied.
+/// vector of `f32` or `f64`, or an owned `Vec` or `DVector` of `f64`.
+/// Contiguous `f64`s are not copied.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be used as one number per row",
-    note = "pass a reference, such as `&y`, to a slice, `Vec` or column vector of `f32` or `f64`",
-    note = "class labels are numbers too: convert them with `as f64`"
+    note = "pass a reference, such as `&y`, to a slice, `Vec` or column vector of `f32` or `f64`"
 )]
 pub trait IntoTargets<'a> {
     /// The numbers, as `f64`.
@@ -183,6 +183,12 @@ impl<'a, T: Real, R: Dim, S: Storage<T, R>> IntoTargets<'a> for &'a Vector<T, R,
 impl<'a> IntoTargets<'a> for Vec<f64> {
     fn into_targets(self) -> Cow<'a, [f64]> {
         self.into()
+    }
+}
+
+impl<'a> IntoTargets<'a> for DVector<f64> {
+    fn into_targets(self) -> Cow<'a, [f64]> {
+        Vec::from(self.data).into()
     }
 }
 

@@ -18,6 +18,10 @@ use super::lanes::Lanes;
 /// }
 /// assert_eq!(halve(3.0_f32), 1.5);
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not `f32` or `f64`",
+    note = "class labels and counts are given as floats too: convert them with `as f64`"
+)]
 pub trait Real:
     Float + NumAssign + Sum + Into<f64> + nalgebra::Scalar + Display + Send + Sync + Lanes
 {

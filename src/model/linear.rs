@@ -18,7 +18,7 @@ const MAX_PARAMS: usize = 1 << 28;
 /// never penalised. Predictions come from the [`Model`] trait.
 ///
 /// ```
-/// use talweg::nalgebra::dmatrix;
+/// use talweg::nalgebra::{self, dmatrix};
 /// use talweg::prelude::*;
 ///
 /// let model = LinearModel::from_coefficients(&[2.0, -1.0], 0.5)?;

@@ -86,7 +86,8 @@ pub trait Model: Sync {
         outputs_by_row(self, x).map(DVector::from_vec)
     }
 
-    /// The prediction for one row, for a model with one output.
+    /// The prediction for one row, for a model with one output. A matrix's row is not a slice:
+    /// give that to [`predict`](Self::predict).
     fn predict_one<'a>(&self, x: impl Into<Row<'a, Self::Scalar>>) -> Result<f64> {
         let (x, mut output) = (x.into(), [0.0]);
         self.validate()?;

@@ -32,7 +32,11 @@ impl Terms<'_> {
             }
         }
         self.penalty.validate()?;
-        same_count("model outputs for this loss", self.criterion.n_outputs(), n_outputs)
+        same_count(
+            "model outputs for this loss (see `with_outputs`)",
+            self.criterion.n_outputs(),
+            n_outputs,
+        )
     }
 }
 

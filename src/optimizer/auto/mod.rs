@@ -38,7 +38,7 @@ use crate::shuffle::DEFAULT_SEED;
 /// [`Auto`].
 ///
 /// ```
-/// use talweg::nalgebra::{dmatrix, dvector};
+/// use talweg::nalgebra::{self, dmatrix, dvector};
 /// use talweg::prelude::*;
 ///
 /// let x = dmatrix![0.1_f64, 1.70e9; 0.7, 1.71e9; 0.4, 1.73e9; 0.9, 1.76e9];
