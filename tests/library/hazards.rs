@@ -75,6 +75,28 @@ fn targets_scaled_or_shifted_by_many_orders() {
 }
 
 #[test]
+fn a_huber_loss_that_starts_straight_and_ends_quadratic() {
+    for seed in 0..20 {
+        let hard = Examples::draw(40, 2, 1.0, seed).map_targets(|y| 100.0 + 1e-7 * y);
+        assert_optimal(&hard, &hard.clone().map_targets(|y| y - 100.0), &HuberLoss::new(1.0), seed);
+    }
+}
+
+#[test]
+fn a_softmax_on_raw_scales_with_a_faint_penalty() {
+    for seed in 0..10 {
+        let spoil = |x: &mut Vec<f64>| (x[0], x[1]) = (1e5 + x[0], 1e6 * x[1]);
+        let tame = Examples::draw(600, 3, 1.0, seed).three_classes();
+        let (hard, loss) =
+            (tame.clone().map_rows(spoil).dense::<f64>(), Softmax::new(3).with_l2(1e-9));
+        let model = talweg::fit(&hard, loss).unwrap();
+        let optimum = talweg::fit(&tame.dense::<f64>(), loss).unwrap().loss(&tame.dense(), &loss);
+        assert_relative(model.loss(&hard, &loss).unwrap(), optimum.unwrap(), 1e-6);
+        assert!(model.weight_matrix().column_sum().amax() < 1e-9);
+    }
+}
+
+#[test]
 fn one_far_out_row() {
     reaches_the_optimum(|mut data, random| {
         data.x[17].iter_mut().for_each(|x| *x = 1e6 * random.normal());

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::metric::{Detail, Metric};
 use super::surface::{Point, Surface};
 use crate::kernel::{add_scaled, dot};
+use crate::model::Layout;
 use crate::penalty::soft_threshold;
 
 pub(super) struct Direction {
@@ -61,7 +62,10 @@ impl History {
         let (layout, l1) = (surface.layout, surface.terms.penalty.l1);
         let weights = &point.params[..layout.n_weights()];
         if l1 == 0.0 {
-            let step = self.descent(&point.gradient, metric, None);
+            let mut step = self.descent(&point.gradient, metric, None);
+            if layout.outputs > 1 {
+                center_classes(&mut step, &point.params, layout);
+            }
             return Direction {
                 gain: -0.5 * dot(&step, &point.gradient),
                 step,
@@ -116,6 +120,18 @@ impl History {
             add_scaled(&mut step, correction, &pair.step);
         }
         step
+    }
+}
+
+/// A softmax ignores what all classes share, and the L2 penalty wants none of it. A metric can lose
+/// so faint a direction, so the step is made to end where each feature's weights sum to zero.
+fn center_classes(step: &mut [f64], params: &[f64], layout: Layout) {
+    let features = (0..layout.width).map(|j| (j, layout.width));
+    for (first, stride) in features.chain(layout.intercept_of(0).map(|at| (at, 1))) {
+        let places = (first..).step_by(stride).take(layout.outputs);
+        let mean =
+            places.clone().map(|at| params[at] + step[at]).sum::<f64>() / layout.outputs as f64;
+        places.for_each(|at| step[at] -= mean);
     }
 }
 

@@ -137,12 +137,14 @@ impl<T: Real> Solver<'_, T> {
     }
 
     /// The rounding error of the objective.
-    fn noise(&self) -> f64 {
+    fn objective_noise(&self) -> f64 {
         let value = self.point.value.abs();
-        let of_predictions =
-            (self.rounding() * (value / self.data.rows as f64).sqrt()).min(1e-3 * value);
-        // The envelope is worked out from tangents that lie up to `μ·slope` away.
+        1e-14 * value + (self.rounding() * (value / self.data.rows as f64).sqrt()).min(1e-3 * value)
+    }
+
+    /// That of the smoothed objective, which is worked out from tangents up to `μ·slope` away.
+    fn noise(&self) -> f64 {
         let reach = self.surface.smoothing * self.damping.first_typical * self.first_objective;
-        1e-14 * value + of_predictions + f64::EPSILON * reach
+        self.objective_noise() + f64::EPSILON * reach
     }
 }

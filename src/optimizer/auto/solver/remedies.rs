@@ -16,9 +16,9 @@ impl<T: Real> Solver<'_, T> {
             _ => 0.1 * self.estimate(direction),
         };
         // With separable classes the slopes are tiny, and leaving early would lose the path.
-        let solved =
-            remaining <= 0.1 * self.point.bias.min(self.point.envelope_term().max(self.noise()));
-        self.surface.smoothing > 0.0 && self.point.bias > (0.7 * target).max(self.noise()) && solved
+        let worth = self.point.bias.min(self.point.envelope_term()).max(self.noise());
+        let biased = self.point.bias > (0.7 * target).max(self.objective_noise());
+        self.surface.smoothing > 0.0 && biased && remaining <= 0.1 * worth
     }
 
     pub(super) fn sharpen(&mut self) -> Result<()> {
