@@ -93,6 +93,9 @@ fn a_softmax_on_raw_scales_with_a_faint_penalty() {
         let optimum = talweg::fit(&tame.dense::<f64>(), loss).unwrap().loss(&tame.dense(), &loss);
         assert_relative(model.loss(&hard, &loss).unwrap(), optimum.unwrap(), 1e-6);
         assert!(model.weight_matrix().column_sum().amax() < 1e-9);
+
+        let (_, report) = run_auto(Auto::new(), &hard, &loss.with_l1(1e-3));
+        assert!(report.converged() && report.passes < 100.0, "{report:?}");
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
+use super::centering::center_classes;
 use super::metric::{Detail, Metric};
 use super::surface::{Point, Surface};
 use crate::kernel::{add_scaled, dot};
-use crate::model::Layout;
 use crate::penalty::soft_threshold;
 
 pub(super) struct Direction {
@@ -63,9 +63,7 @@ impl History {
         let weights = &point.params[..layout.n_weights()];
         if l1 == 0.0 {
             let mut step = self.descent(&point.gradient, metric, None);
-            if layout.outputs > 1 {
-                center_classes(&mut step, &point.params, layout);
-            }
+            center_classes(&mut step, &point.params, layout, surface.terms.penalty);
             return Direction {
                 gain: -0.5 * dot(&step, &point.gradient),
                 step,
@@ -73,7 +71,8 @@ impl History {
             };
         }
         if let (Metric::Factor(factor), Detail::Full) = (metric, detail) {
-            let step = factor.newton_step(&point.params, &point.gradient, layout, l1);
+            let mut step = factor.newton_step(&point.params, &point.gradient, layout, l1);
+            center_classes(&mut step, &point.params, layout, surface.terms.penalty);
             let growth: f64 = weights.iter().zip(&step).map(|(&w, &step)| growth(w, step)).sum();
             let gain = -0.5 * (dot(&step, &point.gradient) + l1 * growth);
             return Direction { step, gain, stops_at_zero: false };
@@ -120,18 +119,6 @@ impl History {
             add_scaled(&mut step, correction, &pair.step);
         }
         step
-    }
-}
-
-/// A softmax ignores what all classes share, and the L2 penalty wants none of it. A metric can lose
-/// so faint a direction, so the step is made to end where each feature's weights sum to zero.
-fn center_classes(step: &mut [f64], params: &[f64], layout: Layout) {
-    let features = (0..layout.width).map(|j| (j, layout.width));
-    for (first, stride) in features.chain(layout.intercept_of(0).map(|at| (at, 1))) {
-        let places = (first..).step_by(stride).take(layout.outputs);
-        let mean =
-            places.clone().map(|at| params[at] + step[at]).sum::<f64>() / layout.outputs as f64;
-        places.for_each(|at| step[at] -= mean);
     }
 }
 

@@ -3,6 +3,7 @@
 //! `solver` is the loop. It asks `direction` where to go, `line_search` how far, `plan` how much
 //! curvature is worth measuring, and `certificate` and `endings` whether it may stop.
 
+mod centering;
 mod certificate;
 mod direction;
 mod endings;
