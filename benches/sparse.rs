@@ -1,6 +1,6 @@
 //! The time of a sparse step as the number of features grows from 2¹⁴ to 2²⁴.
 //!
-//! Every width has the same 2¹⁴ features in use, spread evenly, so only caches tell them apart.
+//! Every width has the same 2¹⁴ features in use, spread over it, so only caches tell them apart.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -18,7 +18,11 @@ const IN_USE: usize = 1 << 14;
 
 fn rows_of_width(width: usize) -> Dataset<'static> {
     let (mut rng, band) = (Xoshiro256PlusPlus::seed_from_u64(0), IN_USE / PER_ROW);
-    let feature = |at: usize| (at % PER_ROW * band + rng.random_range(0..band)) * (width / IN_USE);
+    // At exactly even spaces, all weights would compete for the same few places in the cache.
+    let spacing = width / IN_USE;
+    let in_use: Vec<usize> =
+        (0..IN_USE).map(|k| k * spacing + rng.random_range(0..spacing)).collect();
+    let feature = |at: usize| in_use[at % PER_ROW * band + rng.random_range(0..band)];
     let indices: Vec<usize> = (0..ROWS * PER_ROW).map(feature).collect();
     let offsets: Vec<usize> = (0..=ROWS).map(|row| row * PER_ROW).collect();
     let labels: Vec<f64> = (0..ROWS).map(|row| (row % 2) as f64).collect();

@@ -87,7 +87,7 @@ pub struct Auto {
 }
 
 impl Auto {
-    /// The epoch limit of [`fit`]. Most fits take under 20; wide data with a kink can take thousands.
+    /// The epoch limit of [`fit`]. Most fits take under 20; a kink or a faint penalty can take hundreds.
     pub const MAX_EPOCHS: usize = 20_000;
 
     /// The default tolerance and seed.
