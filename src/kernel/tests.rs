@@ -89,6 +89,9 @@ fn check_all(simd: impl Simd) {
 #[test]
 fn simd_equals_scalar_at_every_length() {
     check_all(pulp::Scalar::new());
+    // The widths of NEON and AVX-512, emulated for machines that lack them.
+    check_all(pulp::Scalar128b);
+    check_all(pulp::Scalar512b);
     #[cfg(target_arch = "x86_64")]
     {
         pulp::x86::V3::try_new().into_iter().for_each(check_all);
