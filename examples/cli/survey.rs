@@ -35,19 +35,12 @@ impl Recipe {
             });
         }
 
-        let mean_of = |term: fn(Row) -> f64| {
-            mean_over(data, |chunk| Ok(chunk.rows().map(term).sum::<f64>() / chunk.n_rows() as f64))
-        };
-        let (rows, stored) = mean_of(|row| row.iter().count() as f64)?;
+        let RowMeans { rows, stored, square } = RowMeans::of(data)?;
         let width = data.n_features() as f64;
         let constrained = options.l1 != 0.0 || options.l2 != 0.0 || options.no_intercept;
         let standardize =
             standardize || (stored > 0.5 * width && !constrained && options.start.is_none());
-        let square = if standardize {
-            width
-        } else {
-            mean_of(|row| row.iter().map(|(_, x)| x * x).sum())?.1
-        };
+        let square = if standardize { width } else { square };
         // One over a bound on the curvature of least squares.
         let rate = 1.0 / (square + 1.0 + options.l2.max(0.0));
         let step = match options.optimizer {
@@ -84,14 +77,29 @@ pub fn count_classes(data: &dyn Source) -> Result<usize> {
     Ok(seen.iter().rposition(|&seen| seen > 0.0).map_or(2, |last| (last + 1).max(2)))
 }
 
-/// The number of rows, and the mean over them of a mean per chunk.
-fn mean_over(data: &dyn Source, mean: impl Fn(&Dataset) -> Result<f64>) -> Result<(f64, f64)> {
-    let mut sums = [0.0; 2];
-    data.scan(&mut |chunk| {
-        let rows = chunk.n_rows() as f64;
-        sums = [sums[0] + rows, sums[1] + rows * mean(chunk)?];
-        Ok(())
-    })?;
-    data.all_reduce(&mut sums)?;
-    if sums[0] > 0.0 { Ok((sums[0], sums[1] / sums[0])) } else { Err(Error::Empty) }
+/// The number of rows, with a row's mean number of stored values and mean squared length.
+struct RowMeans {
+    rows: f64,
+    stored: f64,
+    square: f64,
+}
+
+impl RowMeans {
+    fn of(data: &dyn Source) -> Result<Self> {
+        let mut sums = [0.0; 3];
+        data.scan(&mut |chunk| {
+            for row in chunk.rows() {
+                sums[0] += 1.0;
+                sums[1] += row.iter().count() as f64;
+                sums[2] += row.iter().map(|(_, x)| x * x).sum::<f64>();
+            }
+            Ok(())
+        })?;
+        data.all_reduce(&mut sums)?;
+        let [rows, stored, square] = sums;
+        if rows == 0.0 {
+            return Err(Error::Empty);
+        }
+        Ok(Self { rows, stored: stored / rows, square: square / rows })
+    }
 }

@@ -10,6 +10,7 @@ use super::{Real, dispatch};
 
 /// Rows per trip. They share each load of the weights or of the gradient.
 const GROUP: usize = 4;
+
 /// Sets `out[i * stride]` to `rows[i] · weights + bias`.
 pub fn dot_rows<T: Real, W: Real>(
     matrix: Matrix<T>,

@@ -9,6 +9,7 @@ use super::{Real, dispatch, vectorized};
 
 /// Rows per trip.
 const GROUP: usize = 4;
+
 /// Calls `learn(state, position, w·x)` for each row in order, and adds `x` times its result to
 /// `weights`. The state is passed in and out by value, so that it can live in registers.
 #[inline(always)]

@@ -124,10 +124,10 @@ impl Factor {
         }
         let params: Vec<usize> = self.blocks.drain(..).flat_map(|(_, params)| params).collect();
         // Adding the same to every class changes only the penalty, so the last class's pivots are
-        // zero or faint. Without L1, steps are centred instead, and rounding would make them wild.
-        let centred = curvature.surface.terms.penalty.l1 == 0.0;
+        // zero or faint, and rounding would make steps along them wild. Only L1 needs them.
+        let unneeded = curvature.surface.terms.penalty.l1 == 0.0;
         let coupling = hessian.factor(|i, _, left| {
-            if left > if centred && i + block >= params.len() { ACCURATE } else { 1e-10 } {
+            if left > if unneeded && i + block >= params.len() { ACCURATE } else { 1e-10 } {
                 return Pivot::Keep;
             }
             let alike = params.iter().skip(i % block).step_by(block);

@@ -11,6 +11,9 @@ use crate::objective::Criterion;
 impl<T: Real> Solver<'_, T> {
     /// Whether the present smoothing has been solved for, and leaves too much bias.
     pub(super) fn should_sharpen(&self, direction: &Direction, target: f64) -> bool {
+        if self.surface.smoothing == 0.0 {
+            return false;
+        }
         let remaining = match self.plan.finest() {
             Detail::Full => direction.gain,
             _ => 0.1 * self.estimate(direction),
@@ -18,7 +21,7 @@ impl<T: Real> Solver<'_, T> {
         // With separable classes the slopes are tiny, and leaving early would lose the path.
         let worth = self.point.bias.min(self.point.envelope_term()).max(self.noise());
         let biased = self.point.bias > (0.7 * target).max(self.objective_noise());
-        self.surface.smoothing > 0.0 && biased && remaining <= 0.1 * worth
+        biased && remaining <= 0.1 * worth
     }
 
     pub(super) fn sharpen(&mut self) -> Result<()> {

@@ -62,10 +62,10 @@ impl<S: Schedule> Engine<S> {
         check_setup(model, terms)?;
         self.check(model.params().len())?;
         check_params(model.params())?;
-        if data.n_workers() > 1 && self.settings.method != Method::GradientDescent {
-            return Err(Error::NotDistributed(self.settings.method.name()));
-        }
         if data.n_workers() > 1 {
+            if self.settings.method != Method::GradientDescent {
+                return Err(Error::NotDistributed(self.settings.method.name()));
+            }
             let start: Vec<f64> = model.params().iter().map(|param| param.widen()).collect();
             let rate = self.schedule.rate(self.state.counts.steps);
             check_agreement(data, &[&terms.fingerprint(), &start, &[rate]])?;

@@ -1,12 +1,12 @@
 //! Learning from one example.
 
-use std::any::Any;
+use std::mem::swap;
 
 use super::{Engine, expand};
 use crate::basis::Expander;
 use crate::data::{Batch, Row, check_targets};
 use crate::error::Result;
-use crate::kernel::Real;
+use crate::kernel::{Job, Real};
 use crate::model::{Model, check_setup, with_scorer};
 use crate::objective::{TargetCheck, Terms};
 use crate::schedule::Schedule;
@@ -29,7 +29,8 @@ impl<S: Schedule> Engine<S> {
         targets.add(batch, 0)?;
         self.settings.rule.check_rates(&[self.schedule.rate(step)], terms.penalty)?;
 
-        let mut expander = std::mem::take(expander_for(&mut self.memory.expanders));
+        let mut expander = Expander::default();
+        swap_kept(&mut expander, &mut self.memory.expanders);
         let mut losses = [0.0; 2];
         let learned = expand(model, batch, 0, &mut expander, |model, row| {
             self.memory.epochs.forget();
@@ -47,7 +48,7 @@ impl<S: Schedule> Engine<S> {
             losses[1] = if finite { terms.criterion.evaluate(outputs, target) } else { f64::NAN };
             Ok(())
         });
-        *expander_for(&mut self.memory.expanders) = expander;
+        swap_kept(&mut expander, &mut self.memory.expanders);
         learned?;
 
         let falling = self.rate_fell_since(step);
@@ -60,7 +61,15 @@ impl<S: Schedule> Engine<S> {
     }
 }
 
-fn expander_for<T: Real>(both: &mut (Expander<f32>, Expander<f64>)) -> &mut Expander<T> {
-    let both: [&mut dyn Any; 2] = [&mut both.0, &mut both.1];
-    both.into_iter().find_map(|any| any.downcast_mut()).expect("`Real` is f32 or f64")
+/// Exchanges `expander` with the kept one of its precision.
+fn swap_kept<T: Real>(expander: &mut Expander<T>, kept: &mut (Expander<f32>, Expander<f64>)) {
+    T::either::<&mut Expander<()>, _>(
+        expander,
+        |own| swap(own, &mut kept.0),
+        |own| swap(own, &mut kept.1),
+    );
+}
+
+impl<'a> Job for &'a mut Expander<()> {
+    type Of<T: 'static> = &'a mut Expander<T>;
 }
