@@ -8,7 +8,6 @@ use std::time::Instant;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use talweg::nalgebra::{DMatrix, DVector};
 use talweg::prelude::*;
 use talweg::synthetic;
 
@@ -78,40 +77,6 @@ fn online_over_fit() {
     }
 }
 
-/// Recursive least squares as a user would write it, with no checks and no allocation in its loop.
-fn recursive_least_squares(data: &Dataset) -> LinearModel {
-    let size = data.n_features() + 1;
-    let mut covariance = DMatrix::identity(size, size) * 1e4;
-    let mut params = DVector::zeros(size);
-    let mut gain = DVector::zeros(size);
-    let mut x = DVector::repeat(size, 1.0);
-    for (row, &y) in data.rows().zip(data.targets()) {
-        row.iter().for_each(|(j, value)| x[j] = value);
-        gain.gemv(1.0, &covariance, &x, 0.0);
-        let scale = 1.0 / (1.0 + x.dot(&gain));
-        params.axpy(scale * (y - x.dot(&params)), &gain, 1.0);
-        covariance.ger(-scale, &gain, &gain, 1.0);
-    }
-    LinearModel::new(size - 1).with_params(params.as_slice()).unwrap()
-}
-
-fn step_over_recursive_least_squares() {
-    let name = "Online::step over hand-written RLS, 10⁶ × 4";
-    if !is_wanted(name) {
-        return;
-    }
-    let (data, _) = synthetic::regression(ROWS, 4, 0).unwrap();
-    let by_steps = || {
-        let mut model = LinearModel::new(4);
-        let mut online = Online::new();
-        for (x, &y) in data.rows().zip(data.targets()) {
-            online.step(&mut model, x, y, &SquaredLoss).unwrap();
-        }
-        model
-    };
-    compare(name, [&by_steps, &|| recursive_least_squares(&data)], &data, &SquaredLoss);
-}
-
 /// Rows of unit length, whose features are drawn with odds of about 1/rank, and scattered.
 fn zipf() -> Dataset<'static> {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
@@ -163,6 +128,5 @@ fn main() {
     }
     println!("{:44}       ms      loss other ms  its loss  ratio", "");
     online_over_fit();
-    step_over_recursive_least_squares();
     sparse_over_plain();
 }

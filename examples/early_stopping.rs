@@ -1,7 +1,7 @@
 //! Stopping when the loss on held-out rows no longer falls, and keeping the best model.
 
 use talweg::prelude::*;
-use talweg::{Result, metrics, synthetic};
+use talweg::{EarlyStopping, Result, metrics, synthetic};
 
 /// The epochs to wait for an improvement.
 const PATIENCE: usize = 5;
@@ -11,27 +11,15 @@ fn main() -> Result<()> {
     let (data, _) = synthetic::classification(500, 100, 0)?;
     let (training, validation) = data.split(0.3, 0)?;
 
-    let mut model = LinearModel::new(100);
-    let mut best = model.clone();
-    let mut lowest = f64::INFINITY;
-    let mut waited = 0;
-    let mut improving = |model: &LinearModel, _: &_| {
-        waited += 1;
-        if let Some(loss) =
-            model.loss(&validation, &LogisticLoss).ok().filter(|&loss| loss < lowest)
-        {
-            best = model.clone();
-            lowest = loss;
-            waited = 0;
-        }
-        waited < PATIENCE
-    };
+    let mut best = LinearModel::new(100);
     let mut sgd = Sgd::new(Constant::new(0.02));
-    let report = sgd.fit_while(&mut model, &training, &LogisticLoss, 1000, &mut improving)?;
+    let mut stopping = EarlyStopping::new(&mut sgd, &validation, PATIENCE);
+    let report = stopping.fit(&mut best, &training, &LogisticLoss, 1000)?;
     println!("{} after {} epochs", report.stop, report.history.len());
 
-    sgd.fit(&mut model, &training, &LogisticLoss, 1000)?;
-    for (name, model) in [("best", &best), ("1000 epochs on", &model)] {
+    let mut overfitted = best.clone();
+    sgd.fit(&mut overfitted, &training, &LogisticLoss, 1000)?;
+    for (name, model) in [("best", &best), ("1000 epochs on", &overfitted)] {
         let loss =
             metrics::log_loss(&model.predict_probabilities(&validation)?, validation.targets())?;
         let accuracy =

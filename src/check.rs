@@ -64,7 +64,7 @@ impl fmt::Display for Comparison {
 }
 
 /// Checks a loss's derivative at one prediction, which should not be at a kink. It also checks
-/// `value_and_derivative`, and reports the worse of the two.
+/// `value_and_derivative` and the block methods, and reports the first that disagrees.
 pub fn loss(loss: &dyn Loss, prediction: f64, target: f64) -> Comparison {
     let scale = if prediction == 0.0 { 1.0 } else { prediction.abs() };
     let check = |both: &dyn Fn(f64) -> (f64, f64)| {
@@ -84,7 +84,18 @@ pub fn loss(loss: &dyn Loss, prediction: f64, target: f64) -> Comparison {
     };
     let apart = check(&|p| (loss.value(p, target), loss.derivative(p, target)));
     let joint = check(&|p| loss.value_and_derivative(p, target));
-    if joint.relative_error > apart.relative_error { joint } else { apart }
+    let in_block = check(&|p| {
+        let [mut slope, mut value] = [[p], [0.0]];
+        loss.evaluate_block(&mut slope, &[target], &mut value);
+        (value[0], slope[0])
+    });
+    let slope_in_block = check(&|p| {
+        let mut slope = [p];
+        loss.differentiate_block(&mut slope, &[target]);
+        (loss.value(p, target), slope[0])
+    });
+    let worse = |a: Comparison, b: Comparison| if a.passed() && !b.passed() { b } else { a };
+    [joint, in_block, slope_in_block].into_iter().fold(apart, worse)
 }
 
 /// Checks the gradient of the whole objective `E` at the model's parameters: `∇E·v` against

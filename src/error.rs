@@ -1,5 +1,7 @@
 //! The one error type.
 
+use core::fmt;
+
 use crate::portable::*;
 use crate::stop::StopReason;
 
@@ -9,7 +11,8 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 /// Everything that can go wrong.
 ///
 /// Rows and columns of data in memory count from 0. Lines and columns of files count from 1.
-#[derive(Debug, thiserror::Error)]
+/// `Debug` prints the same message as `Display`, since that is what `?` in `main` shows.
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// There is nothing to learn from.
@@ -105,11 +108,7 @@ pub enum Error {
     /// Training has blown up: a number overflowed, the model stayed unusable for about a thousand
     /// rows without improving, or `fit` would have returned an unusable model. The model is back at
     /// its last good weights.
-    #[error(
-        "training diverged by update {step}{}; lower the step size, standardise the features, \
- or use SelfTuning, Online or Auto",
- if rate.is_nan() { String::new() } else { format!(", at step size {rate:.3e}") }
-    )]
+    #[error("training diverged by update {step}{}", remedy_for_divergence(*rate))]
     Diverged {
         /// The updates made when the blow-up was found.
         step: u64,
@@ -210,12 +209,30 @@ pub enum Error {
     Cluster(String),
 }
 
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
 #[cfg(feature = "std")]
 impl Error {
     pub(crate) fn io(name: impl core::fmt::Display, cause: std::io::Error) -> Self {
         let name = name.to_string();
         Self::Io { name, cause }
     }
+}
+
+/// An optimizer that has no step size to report may have none to lower.
+fn remedy_for_divergence(rate: f64) -> String {
+    if rate.is_nan() {
+        return "; standardise the features and the targets, start from better weights, or check \
+                the derivatives"
+            .into();
+    }
+    format!(
+        ", at step size {rate:.3e}; lower the step size, standardise the features, or use SelfTuning"
+    )
 }
 
 fn list_columns(columns: &[usize], names: &[String]) -> String {

@@ -54,8 +54,8 @@
 //! | train on a matrix, a slice or sparse rows | [`Dataset`] |
 //! | read files of numbers, even ones larger than memory | [`io`] |
 //! | fit a table with words, gaps and labels | [`table`] |
-//! | choose a penalty | [`PenaltyPath`] |
-//! | learn from text, or from one example at a time | [`FeatureHasher`], [`Online::step`], [`Sgd::step`] |
+//! | choose a penalty, or when to stop | [`PenaltyPath`], [`EarlyStopping`] |
+//! | learn from text, or from one example at a time | [`FeatureHasher`], [`Online::step`], [`Sgd::step`], [`Sgd::lazy`] |
 //! | get standard errors | [`Covariance`], [`Online::prediction_error`] |
 //! | solve least squares directly | [`least_squares()`] |
 //! | score a model, or test your own derivatives | [`metrics`], [`check`] |
@@ -145,13 +145,18 @@ pub use objective::{Objective, Penalized};
 #[cfg(feature = "online")]
 pub use online::Online;
 pub use optimizer::{
-    Epoch, Example, Examples, GradientDescent, Learner, MiniBatch, Optimizer, Progress, Report,
-    Rule, SelfTuning, Sgd, Stochastic, UpdateRule,
+    EarlyStopping, Epoch, Example, Examples, Fitting, GradientDescent, LazySgd, Learner, MiniBatch,
+    Optimizer, Progress, Report, Rule, SelfTuning, Sgd, Stability, Stochastic, UpdateRule,
 };
 pub use schedule::{Constant, Cosine, InverseSqrt, Power, Schedule, WarmUp};
 #[cfg(feature = "auto")]
 pub use selection::{PenaltyPath, Selection, Validation};
 pub use stop::StopReason;
+
+/// What a loss needs to [work on blocks of rows](Loss::evaluate_block) with vector instructions.
+pub mod simd {
+    pub use crate::kernel::{exp, ln_1p, vectorized};
+}
 
 /// The traits, and the types that most programs use: `use talweg::prelude::*`.
 pub mod prelude {

@@ -14,6 +14,9 @@ pub enum StopReason {
     EpochLimit,
     /// The callback asked to stop.
     Callback,
+    /// [`EarlyStopping`](crate::EarlyStopping) has left an earlier model, which did better on the
+    /// validation rows.
+    NoImprovement,
     /// Some rows can be predicted perfectly, so larger weights never fit worse. That happens with
     /// separable classes, or with a group whose counts are all zero. The
     /// [report](crate::Report::unbounded_columns) names the columns.
@@ -43,6 +46,7 @@ impl fmt::Display for StopReason {
             Self::ExactFit => "exact fit",
             Self::EpochLimit => "epoch limit",
             Self::Callback => "stopped by the callback",
+            Self::NoImprovement => "no improvement on the validation rows",
             Self::Separable => {
                 "some rows are separable, so nothing limits the weights; add an L2 penalty"
             }

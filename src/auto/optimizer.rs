@@ -2,8 +2,7 @@
 
 use alloc::rc::Rc;
 
-use super::reduce::Reduced;
-use super::run::AutoRun;
+use super::run;
 use super::solver::Accuracy;
 use crate::basis::{Basis, expanded};
 use crate::data::{Source, check_agreement};
@@ -12,9 +11,8 @@ use crate::kernel::Real;
 use crate::model::{LinearModel, check_params, check_setup, params_mut_of, params_of};
 use crate::numeric::shuffle::DEFAULT_SEED;
 use crate::objective::Objective;
-use crate::optimizer::call::FitCall;
-use crate::optimizer::progress::Watcher;
-use crate::optimizer::{Epoch, Optimizer, Report};
+use crate::optimizer::fitting::BorrowingRun;
+use crate::optimizer::{Epoch, Fitting, Optimizer, Report};
 use crate::portable::*;
 
 /// Fits a linear model with an intercept to raw data, with no step size, scaling or epoch count.
@@ -101,18 +99,17 @@ impl Auto {
         model: &LinearModel<T, B>,
         data: &'a dyn Source<T>,
         loss: &'a dyn Objective,
-    ) -> Result<AutoRun<'a, T>> {
+    ) -> Result<Box<dyn BorrowingRun<T> + 'a>> {
         let terms = loss.terms();
         let params = params_of(model);
         check_setup(model, terms)?;
         check_params(params)?;
         self.tolerance.map_or(Ok(()), |tolerance| error::fraction("the tolerance", tolerance))?;
-        check_agreement(data, &[&terms.fingerprint(), self.tolerance.as_slice()], params)?;
+        check_agreement(data, || terms.fingerprint(), &[self.tolerance.as_slice()], params)?;
 
         let rows = expanded(data, Rc::new(model.basis().clone()))?;
-        let reduced = Reduced::new(rows, model.layout(), terms)?;
         let accuracy = self.tolerance.map_or(Accuracy::Polished, Accuracy::Tolerance);
-        AutoRun::new(reduced, terms.penalty, params, accuracy, self.seed)
+        run::start(rows, (model.layout(), params), terms, accuracy, self.seed)
     }
 }
 
@@ -140,31 +137,28 @@ impl<T: Real, B: Basis + Clone> Optimizer<LinearModel<T, B>> for Auto {
         })
     }
 
-    fn epoch_of_fit<'a>(
+    fn fit_epoch(
         &mut self,
         model: &mut LinearModel<T, B>,
-        call: &mut FitCall<'a, T>,
-        _: Option<&mut Watcher<LinearModel<T, B>>>,
-    ) -> Result<Epoch>
-    where
-        LinearModel<T, B>: 'a,
-    {
-        let run = match &mut call.run {
+        fit: &mut Fitting<LinearModel<T, B>>,
+    ) -> Result<Epoch> {
+        // If a wrapper has changed the model since the last epoch, the fit starts again from there.
+        let mut run = match fit.run.take().filter(|_| fit.has_vouched_for(model)) {
             Some(run) => run,
-            none => none.insert(Box::new(self.start(model, call.data, call.loss)?)),
+            None => self.start(model, fit.data(), fit.loss())?,
         };
-        run.next_epoch(params_mut_of(model))
+        let epoch = run.next_epoch(params_mut_of(model))?;
+        fit.run = Some(run);
+        fit.vouch_for(model);
+        Ok(epoch)
     }
 
     fn end_fit(
         &mut self,
-        _: &mut LinearModel<T, B>,
-        call: FitCall<'_, T>,
-        outcome: Result<Report>,
-    ) -> Result<Report> {
-        match call.run {
-            Some(mut run) => run.complete(outcome?),
-            None => outcome,
-        }
+        model: &mut LinearModel<T, B>,
+        fit: &mut Fitting<LinearModel<T, B>>,
+    ) -> Result<()> {
+        let run = fit.run.take().filter(|_| fit.has_vouched_for(model));
+        run.map_or(Ok(()), |mut run| run.complete(fit.report_mut()))
     }
 }

@@ -69,7 +69,7 @@ impl<'a, T: Real> Reduced<'a, T> {
     pub fn new(whole: Mapped<'a, T>, layout: Layout, terms: Terms<'a>) -> Result<Self> {
         if let Criterion::Vector(_) = terms.criterion {
             return Err(Error::Unsupported(
-                "Auto cannot fit a loss of your own with several outputs; use Sgd or MiniBatch",
+                "Auto cannot fit a loss of your own with several outputs; use SelfTuning",
             ));
         }
         let (survey, used) = Survey::take(&whole, terms.criterion)?;

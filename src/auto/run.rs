@@ -3,15 +3,51 @@
 use super::problem::RowSet;
 use super::reduce::Reduced;
 use super::solver::{Accuracy, Ending, Solver};
+use crate::data::Mapped;
 use crate::error::Result;
-use crate::kernel::Real;
+use crate::kernel::{Real, precompiled};
+use crate::model::Layout;
+use crate::objective::Terms;
 use crate::objective::penalty::Penalty;
-use crate::optimizer::call::BorrowingRun;
+use crate::optimizer::fitting::BorrowingRun;
 use crate::optimizer::{Epoch, Report};
 use crate::portable::*;
 use crate::stop::StopReason;
 
-pub struct AutoRun<'a, T: Real> {
+type AnyRun<'a, T> = Box<dyn BorrowingRun<T> + 'a>;
+
+/// Prepares the `rows` for a fit that starts from a linear model's layout and parameters.
+pub fn start<'a, T: Real>(
+    rows: Mapped<'a, T>,
+    model: (Layout, &[T]),
+    terms: Terms<'a>,
+    accuracy: Accuracy,
+    seed: u64,
+) -> Result<AnyRun<'a, T>> {
+    fn boxed<'a, T: Real>(
+        rows: Mapped<'a, T>,
+        (layout, params): (Layout, &[T]),
+        terms: Terms<'a>,
+        accuracy: Accuracy,
+        seed: u64,
+    ) -> Result<AnyRun<'a, T>> {
+        let reduced = Reduced::new(rows, layout, terms)?;
+        Ok(Box::new(AutoRun::new(reduced, terms.penalty, params, accuracy, seed)?))
+    }
+    let boxed = precompiled!(
+        boxed,
+        for<'b> fn(
+            Mapped<'b, T>,
+            (Layout, &[T]),
+            Terms<'b>,
+            Accuracy,
+            u64,
+        ) -> Result<AnyRun<'b, T>>
+    );
+    boxed(rows, model, terms, accuracy, seed)
+}
+
+struct AutoRun<'a, T: Real> {
     reduced: Reduced<'a, T>,
     data: RowSet<'a, T>,
     solver: Solver<'a, T>,
@@ -24,7 +60,7 @@ pub struct AutoRun<'a, T: Real> {
 
 impl<'a, T: Real> AutoRun<'a, T> {
     /// Starts from a model's `params`.
-    pub fn new(
+    fn new(
         reduced: Reduced<'a, T>,
         penalty: Penalty,
         params: &[T],
@@ -71,7 +107,7 @@ impl<T: Real> BorrowingRun<T> for AutoRun<'_, T> {
         Ok(Epoch { passes: self.data.take_passes(), stop, ..epoch })
     }
 
-    fn complete(&mut self, mut report: Report) -> Result<Report> {
+    fn complete(&mut self, report: &mut Report) -> Result<()> {
         // Polishing comes after the proof, so a limit that cuts it short takes nothing away.
         if report.stop == StopReason::EpochLimit && self.solver.is_polishing() {
             report.stop = self.ending.insert(self.solver.give_up()?).stop;
@@ -81,6 +117,6 @@ impl<T: Real> BorrowingRun<T> for AutoRun<'_, T> {
             report.unbounded_columns =
                 ending.columns.iter().map(|&kept| self.reduced.column(kept)).collect();
         }
-        Ok(report)
+        Ok(())
     }
 }

@@ -71,10 +71,12 @@ impl Identity {
 }
 
 impl Basis for Identity {
+    #[inline]
     fn n_features(&self) -> usize {
         self.n_features
     }
 
+    #[inline]
     fn n_functions(&self) -> usize {
         self.n_features
     }
@@ -83,6 +85,7 @@ impl Basis for Identity {
         phi.copy_from_slice(x);
     }
 
+    #[inline]
     fn is_identity(&self) -> bool {
         true
     }

@@ -55,7 +55,7 @@ use serde::{Deserialize, Serialize};
 use self::replace::{Readers, replace_file};
 use self::shapes::FileV2;
 use crate::error::{Error, Result};
-use crate::model::{Model, check_params, params_of};
+use crate::model::{Imprint, Model, check_params, params_of};
 #[cfg(feature = "online")]
 use crate::online::Online;
 use crate::optimizer::{
@@ -66,7 +66,7 @@ use crate::schedule::Schedule;
 /// The mark that tells our files from other JSON.
 const FORMAT: &str = "talweg";
 /// The format version that this release writes.
-const VERSION: u64 = 3;
+const VERSION: u64 = 4;
 
 /// An optimizer that can be saved in a checkpoint.
 #[diagnostic::on_unimplemented(
@@ -82,38 +82,65 @@ pub trait Resumable: Serialize + DeserializeOwned {
     fn holds_rows(&self) -> bool {
         false
     }
+
+    /// Shows a loaded optimizer the model that was saved with it, so that it can notice later edits.
+    fn meet<M: Model>(&mut self, _model: &M) {}
 }
 
+impl<L: Learner> Resumable for Stochastic<L>
+where
+    Self: Serialize + DeserializeOwned,
+{
+    fn check_resumable(&self, n_params: usize) -> Result<(), String> {
+        self.check_loaded(n_params).map_err(|error| error.to_string())
+    }
+
+    fn meet<M: Model>(&mut self, model: &M) {
+        imprint_unless_stored(self, model, |_| None);
+    }
+}
+
+/// A file has no checksum after plain single steps, or before version 4. The optimizer then takes the
+/// parameters that its state says it has `left`. If it does not say, it takes the model's.
+fn imprint_unless_stored<L: Learner, M: Model>(
+    optimizer: &mut Stochastic<L>,
+    model: &M,
+    left: impl FnOnce(&L::State) -> Option<Vec<M::Scalar>>,
+) {
+    if optimizer.imprint.checksum().is_none() {
+        let left = left(optimizer.state());
+        optimizer.imprint = Imprint::of_params(left.as_deref().unwrap_or(params_of(model)));
+    }
+}
+
+/// Implements `Resumable` for a tuple struct around a `Stochastic`.
 macro_rules! resumable {
-    ($([$($generics:tt)*] $name:ty),*) => {$(
+    ([$($generics:tt)*] $name:ty, $left:expr, holds_rows: $holds_rows:literal) => {
         impl<$($generics)*> Resumable for $name
         where
             Self: Serialize + DeserializeOwned,
         {
             fn check_resumable(&self, n_params: usize) -> Result<(), String> {
-                self.check_loaded(n_params).map_err(|error| error.to_string())
+                self.0.check_loaded(n_params).map_err(|error| error.to_string())
+            }
+
+            fn holds_rows(&self) -> bool {
+                $holds_rows
+            }
+
+            fn meet<M: Model>(&mut self, model: &M) {
+                imprint_unless_stored(&mut self.0, model, $left);
             }
         }
-    )*};
+    };
 }
-resumable!(
-    [S: Schedule, R: UpdateRule] GradientDescent<S, R>,
-    [S: Schedule, R: UpdateRule] Sgd<S, R>,
-    [S: Schedule, R: UpdateRule] MiniBatch<S, R>,
-    [] SelfTuning,
-    [L: Learner] Stochastic<L>
-);
 
+resumable!([S: Schedule, R: UpdateRule] GradientDescent<S, R>, textbook::average, holds_rows: false);
+resumable!([S: Schedule, R: UpdateRule] Sgd<S, R>, textbook::average, holds_rows: false);
+resumable!([S: Schedule, R: UpdateRule] MiniBatch<S, R>, textbook::average, holds_rows: false);
+resumable!([] SelfTuning, self_tuning::average, holds_rows: false);
 #[cfg(feature = "online")]
-impl Resumable for Online {
-    fn check_resumable(&self, n_params: usize) -> Result<(), String> {
-        self.0.check_loaded(n_params).map_err(|error| error.to_string())
-    }
-
-    fn holds_rows(&self) -> bool {
-        true
-    }
-}
+resumable!([] Online, |_| None, holds_rows: true);
 
 /// Saves a model.
 pub fn save_model<M: Model + Serialize + DeserializeOwned>(
@@ -189,9 +216,10 @@ where
 {
     let path = path.as_ref();
     let FileV2 { model, optimizer, notes, .. } = read::<M, O, N>(path)?;
-    let optimizer = optimizer
+    let mut optimizer = optimizer
         .ok_or_else(|| bad(path, "it holds a model but no optimizer; use `load_model`"))?;
     optimizer.check_resumable(model.params().len()).map_err(|reason| bad(path, reason))?;
+    optimizer.meet(&model);
     Ok((model, optimizer, notes))
 }
 

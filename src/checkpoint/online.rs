@@ -7,15 +7,15 @@ use super::convert::Stored;
 use super::shapes::*;
 use super::stochastic::store_progress;
 use super::{online_v2, posterior};
+use crate::model::Imprint;
 use crate::online::Online;
 use crate::online::learner::{OnlineLearner, OnlineState};
 use crate::optimizer::Stochastic;
-use crate::optimizer::driver::{Counts, RunState};
+use crate::optimizer::guard::{Counts, RunState};
 
 fn store_state(state: &OnlineState) -> OnlineStateV3 {
     OnlineStateV3 {
         posterior: state.posterior.as_ref().map(posterior::store),
-        signature: state.signature,
         is_mid_round: state.is_mid_round,
         expects_same_rows: state.expects_same_rows,
         earlier_wild_rows: state.earlier_wild_rows,
@@ -34,7 +34,6 @@ fn restore_state(shape: OnlineStateV3) -> Option<OnlineState> {
     };
     Some(OnlineState {
         posterior,
-        signature: shape.signature,
         is_mid_round: shape.is_mid_round,
         expects_same_rows: shape.expects_same_rows,
         earlier_wild_rows: shape.earlier_wild_rows,
@@ -44,13 +43,14 @@ fn restore_state(shape: OnlineStateV3) -> Option<OnlineState> {
 
 impl Serialize for Online {
     fn serialize<Z: Serializer>(&self, serializer: Z) -> Result<Z::Ok, Z::Error> {
-        let Stochastic { learner, shuffle, seed, progress, .. } = &self.0;
-        let shape = OnlineV3 {
-            learner: OnlineSettingsV2 { half_life: learner.half_life },
+        let Stochastic { shuffle, seed, progress, imprint, .. } = &self.0;
+        let shape = OnlineV4 {
+            learner: OnlineSettingsV2 { half_life: self.0.learner().half_life },
             shuffle: *shuffle,
             seed: *seed,
             progress: None,
             run: Some(store_progress(progress, store_state)),
+            checksum: imprint.checksum(),
         };
         shape.serialize(serializer)
     }
@@ -58,7 +58,7 @@ impl Serialize for Online {
 
 impl<'de> Deserialize<'de> for Online {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let shape = OnlineV3::deserialize(deserializer)?;
+        let shape = OnlineV4::deserialize(deserializer)?;
         let mut learner = OnlineLearner::default();
         learner.half_life = shape.learner.half_life;
         let (counts, state) = match (shape.run, shape.progress) {
@@ -72,11 +72,9 @@ impl<'de> Deserialize<'de> for Online {
         };
         let state =
             state.ok_or_else(|| D::Error::custom("the optimizer's state is not consistent"))?;
-        Ok(Self(Stochastic::resumed(
-            learner,
-            shape.shuffle,
-            shape.seed,
-            RunState { counts, state },
-        )))
+        let progress = RunState { counts, state };
+        let mut optimizer = Stochastic::resumed(learner, shape.shuffle, shape.seed, progress);
+        optimizer.imprint = Imprint::from_checksum(shape.checksum);
+        Ok(Self(optimizer))
     }
 }

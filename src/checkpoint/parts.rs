@@ -65,12 +65,12 @@ impl<'de, S: Deserialize<'de>> Deserialize<'de> for WarmUp<S> {
 
 impl<T: Real + Serialize, B: Serialize> Serialize for LinearModel<T, B> {
     fn serialize<Z: Serializer>(&self, serializer: Z) -> Result<Z::Ok, Z::Error> {
-        let Self { basis, outputs, intercept, params } = self;
+        let Self { basis, outputs, intercept, .. } = self;
         LinearModelV2 {
             basis,
             outputs: *outputs,
             intercept: *intercept,
-            params: Params(&params[..]),
+            params: Params(self.param_slice()),
         }
         .serialize(serializer)
     }
@@ -84,7 +84,7 @@ where
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let LinearModelV2 { basis, outputs, intercept, params: Params(params) } =
             Deserialize::deserialize(deserializer)?;
-        Self { basis, outputs, intercept, params }.checked().map_err(D::Error::custom)
+        Self::from_parts(basis, outputs, intercept, params).checked().map_err(D::Error::custom)
     }
 }
 

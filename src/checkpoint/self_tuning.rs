@@ -2,9 +2,10 @@
 
 use super::convert::{Stored, same_fields, serde_by_shape};
 use super::shapes::*;
-use super::stochastic::{restore_guard, restore_progress, store_guard, store_progress};
+use super::stochastic::{restore, store};
+use crate::kernel::Real;
+use crate::optimizer::SelfTuning;
 use crate::optimizer::self_tuning::{Prodigy, Screen, TuningLearner, TuningState};
-use crate::optimizer::{SelfTuning, Stochastic};
 
 same_fields! {
     TuningState => TuningStateV3 { batches, prodigy, screen }
@@ -16,25 +17,24 @@ same_fields! {
 }
 serde_by_shape!(SelfTuning);
 
+/// The average that the state has put in the model, if it has one.
+pub fn average<T: Real>(state: &TuningState) -> Option<Vec<T>> {
+    (state.batches > 0).then(|| state.prodigy.average.iter().map(|&mean| T::narrow(mean)).collect())
+}
+
 impl Stored for SelfTuning {
-    type Shape = StochasticV2<TuningSettingsV3, TuningStateV3, GuardV3<TuningStateV3>>;
+    type Shape = StochasticV4<TuningSettingsV3, TuningStateV3>;
 
     fn to_shape(&self) -> Self::Shape {
-        let Stochastic { learner, shuffle, seed, progress, guard, .. } = &self.0;
-        StochasticV2 {
-            learner: TuningSettingsV3 { batch_size: learner.batch_size },
-            shuffle: *shuffle,
-            seed: *seed,
-            progress: store_progress(progress, TuningState::to_shape),
-            guard: store_guard(guard, TuningState::to_shape),
-        }
+        let settings = TuningSettingsV3 { batch_size: self.0.learner().batch_size };
+        store(&self.0, settings, TuningState::to_shape)
     }
 
-    fn from_shape(StochasticV2 { learner, shuffle, seed, progress, guard }: Self::Shape) -> Self {
-        let progress = restore_progress(progress, TuningState::from_shape);
-        let mut optimizer =
-            Stochastic::resumed(TuningLearner::new(learner.batch_size), shuffle, seed, progress);
-        optimizer.guard = restore_guard(guard, TuningState::from_shape);
-        Self(optimizer)
+    fn from_shape(shape: Self::Shape) -> Self {
+        Self(restore(
+            shape,
+            |settings| TuningLearner::new(settings.batch_size),
+            TuningState::from_shape,
+        ))
     }
 }

@@ -8,17 +8,30 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::convert::{Stored, same_fields};
 use super::shapes::*;
-use crate::optimizer::driver::{
-    Counts, Guard, Judge, Losses, RunState, Seen, Snapshot, StepWatch, Stretch,
+use crate::model::Imprint;
+use crate::optimizer::guard::{
+    Counts, Guard, Judge, Losses, RunState, Seen, Snapshot, StepSampling, Stretch,
 };
 use crate::optimizer::{Learner, Stochastic};
 
 same_fields! {
     Counts => CountsV2 { epochs, seen }
     Seen => SeenV2 { rows, weight }
-    Judge => JudgeV3 { window, was_worse, stretch }
-    Losses => LossesV3 { rows, loss, reference }
-    Stretch => StretchV3 { losses, updates, rate, earlier_loss }
+    Judge => JudgeV4 { window, was_worse, stretch }
+    Stretch => StretchV4 { losses, updates, rate, earlier_loss }
+}
+
+impl Stored for Losses {
+    type Shape = LossesV4;
+
+    fn to_shape(&self) -> LossesV4 {
+        let Self { rows, loss, capped, reference } = *self;
+        LossesV4 { rows, loss, capped: Some(capped), reference }
+    }
+
+    fn from_shape(LossesV4 { rows, loss, capped, reference }: LossesV4) -> Self {
+        Self { rows, loss, capped: capped.unwrap_or(loss), reference }
+    }
 }
 
 pub fn store_progress<'a, S, U>(progress: &'a RunState<S>, state: fn(&'a S) -> U) -> ProgressV2<U> {
@@ -29,18 +42,23 @@ pub fn restore_progress<U, S>(progress: ProgressV2<U>, state: fn(U) -> S) -> Run
     RunState { counts: Counts::from_shape(progress.counts), state: state(progress.state) }
 }
 
-pub fn store_guard<'a, S, U>(guard: &'a Guard<S>, state: fn(&'a S) -> U) -> GuardV3<U> {
+pub fn store_guard<'a, S, U>(guard: &'a Guard<S>, state: fn(&'a S) -> U) -> GuardV4<U> {
     let snapshot = |Snapshot { params, progress }: &'a Snapshot<S>| SnapshotV2 {
         params: params.clone(),
         progress: store_progress(progress, state),
     };
     let Guard { judge, constant, good, steps } = guard;
-    let steps = steps.as_ref().map(|StepWatch { candidate, steps_left, ends }| StepWatchV2 {
-        candidate: snapshot(candidate),
-        steps_left: *steps_left,
-        ends: *ends,
+    let steps = steps.as_ref().map(|steps| {
+        let StepSampling { ref candidate, rows_left, calm_rows, usual_reference, edits } = *steps;
+        StepSamplingV4 {
+            candidate: snapshot(candidate),
+            steps_left: rows_left,
+            calm_rows,
+            usual_reference,
+            edits,
+        }
     });
-    GuardV3 {
+    GuardV4 {
         judge: Some(judge.to_shape()),
         constant: *constant,
         good: good.as_ref().map(snapshot),
@@ -48,17 +66,22 @@ pub fn store_guard<'a, S, U>(guard: &'a Guard<S>, state: fn(&'a S) -> U) -> Guar
     }
 }
 
-pub fn restore_guard<U, S>(guard: GuardV3<U>, state: fn(U) -> S) -> Guard<S> {
+pub fn restore_guard<U, S>(guard: GuardV4<U>, state: fn(U) -> S) -> Guard<S> {
     let snapshot = |SnapshotV2 { params, progress }| Snapshot {
         params,
         progress: restore_progress(progress, state),
     };
-    let GuardV3 { judge, constant, good, steps } = guard;
-    let steps = steps.map(|StepWatchV2 { candidate, steps_left, ends }| StepWatch {
-        candidate: snapshot(candidate),
-        steps_left,
-        ends,
-    });
+    let GuardV4 { judge, constant, good, steps } = guard;
+    let steps =
+        steps.map(|StepSamplingV4 { candidate, steps_left, calm_rows, usual_reference, edits }| {
+            StepSampling {
+                candidate: snapshot(candidate),
+                rows_left: steps_left,
+                calm_rows,
+                usual_reference,
+                edits,
+            }
+        });
     Guard {
         judge: judge.map(Judge::from_shape).unwrap_or_default(),
         constant,
@@ -67,16 +90,38 @@ pub fn restore_guard<U, S>(guard: GuardV3<U>, state: fn(U) -> S) -> Guard<S> {
     }
 }
 
+/// `settings` stands for the learner.
+pub fn store<'a, L: Learner, K, U>(
+    optimizer: &'a Stochastic<L>,
+    settings: K,
+    state: fn(&'a L::State) -> U,
+) -> StochasticV4<K, U> {
+    StochasticV4 {
+        learner: settings,
+        shuffle: optimizer.shuffle,
+        seed: optimizer.seed,
+        progress: store_progress(&optimizer.progress, state),
+        guard: store_guard(&optimizer.guard, state),
+        checksum: optimizer.imprint.checksum(),
+    }
+}
+
+pub fn restore<L: Learner, K, U>(
+    shape: StochasticV4<K, U>,
+    learner: fn(K) -> L,
+    state: fn(U) -> L::State,
+) -> Stochastic<L> {
+    let progress = restore_progress(shape.progress, state);
+    let mut optimizer =
+        Stochastic::resumed(learner(shape.learner), shape.shuffle, shape.seed, progress);
+    optimizer.guard = restore_guard(shape.guard, state);
+    optimizer.imprint = Imprint::from_checksum(shape.checksum);
+    optimizer
+}
+
 impl<L: Learner<State: Serialize> + Serialize> Serialize for Stochastic<L> {
     fn serialize<Z: Serializer>(&self, serializer: Z) -> Result<Z::Ok, Z::Error> {
-        let shape = StochasticV2 {
-            learner: &self.learner,
-            shuffle: self.shuffle,
-            seed: self.seed,
-            progress: store_progress(&self.progress, identity),
-            guard: store_guard(&self.guard, identity),
-        };
-        shape.serialize(serializer)
+        store(self, self.learner(), identity).serialize(serializer)
     }
 }
 
@@ -84,11 +129,6 @@ impl<'de, L: Learner<State: Deserialize<'de>> + Deserialize<'de>> Deserialize<'d
     for Stochastic<L>
 {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let StochasticV2 { learner, shuffle, seed, progress, guard } =
-            Deserialize::deserialize(deserializer)?;
-        let mut optimizer =
-            Self::resumed(learner, shuffle, seed, restore_progress(progress, identity));
-        optimizer.guard = restore_guard(guard, identity);
-        Ok(optimizer)
+        Deserialize::deserialize(deserializer).map(|shape| restore(shape, identity, identity))
     }
 }

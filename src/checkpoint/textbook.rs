@@ -6,12 +6,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::convert::{Stored, same_fields};
 use super::shapes::*;
 use super::stochastic::{restore_guard, restore_progress, store_guard, store_progress};
-use crate::optimizer::driver::{Counts, RunState, Seen};
-use crate::optimizer::textbook::{Account, Batching, State, Textbook};
+use crate::kernel::Real;
+use crate::model::Imprint;
+use crate::optimizer::guard::{Counts, RunState, Seen};
+use crate::optimizer::textbook::{Account, Batching, Recipe, State, Textbook};
 use crate::optimizer::{GradientDescent, MiniBatch, Sgd, Stochastic, UpdateRule};
 use crate::schedule::Schedule;
-
-type StoredTextbook<S, R> = TextbookV2<S, SettingsV3<R>, GuardV3<TextbookStateV2>>;
 
 same_fields! {
     State => TextbookStateV2 { steps, n_params, slots, l1, accounts, averaged, iterate, iterate_sum }
@@ -49,6 +49,12 @@ impl Stored for Batching {
     }
 }
 
+/// The average that the state has put in the model, if it has one.
+pub fn average<T: Real>(state: &State) -> Option<Vec<T>> {
+    (state.averaged > 0)
+        .then(|| (0..state.iterate_sum.len()).map(|at| state.average_at(at)).collect())
+}
+
 fn migrate(state: TextbookStateV1) -> Result<RunState<State>, &'static str> {
     let TextbookStateV1 { counts, n_params, first, second, iterate, iterate_sum } = state;
     let CountsV1 { steps, epochs, averaged, rows, weight } = counts;
@@ -65,31 +71,32 @@ fn migrate(state: TextbookStateV1) -> Result<RunState<State>, &'static str> {
     Ok(RunState { counts: Counts { epochs, seen: Seen { rows, weight } }, state })
 }
 
-fn store<S: Schedule, R: UpdateRule>(
-    optimizer: &Stochastic<Textbook<S, R>>,
-) -> StoredTextbook<&S, &R> {
-    let learner = &optimizer.learner;
+fn store<S: Schedule, R: UpdateRule>(optimizer: &Stochastic<Textbook<S, R>>) -> TextbookV4<&S, &R> {
+    let learner = optimizer.learner();
+    let Recipe { method, average_from, clipping } = learner.recipe;
     let settings = SettingsV3 {
-        clipping: learner.clipping,
-        method: learner.method.to_shape(),
+        clipping,
+        method: method.to_shape(),
         rule: &learner.rule,
         shuffle: optimizer.shuffle,
         seed: optimizer.seed,
-        averaging: learner.average_from.is_some(),
-        average_from: learner.average_from.unwrap_or(0),
+        averaging: average_from.is_some(),
+        average_from: average_from.unwrap_or(0),
     };
-    TextbookV2 {
+    TextbookV4 {
         schedule: &learner.schedule,
         settings,
         state: None,
         progress: Some(store_progress(&optimizer.progress, State::to_shape)),
         guard: Some(store_guard(&optimizer.guard, State::to_shape)),
+        accounts_in_gradients: learner.rule.is_adaptive(),
+        checksum: optimizer.imprint.checksum(),
     }
 }
 
 /// `name` is that of the type which was asked for.
 fn restore<S: Schedule, R: UpdateRule>(
-    shape: StoredTextbook<S, R>,
+    shape: TextbookV4<S, R>,
     name: &str,
 ) -> Result<Stochastic<Textbook<S, R>>, String> {
     let SettingsV3 { method, rule, shuffle, seed, averaging, average_from, clipping } =
@@ -98,15 +105,27 @@ fn restore<S: Schedule, R: UpdateRule>(
     if method.name() != name {
         return Err(format!("the optimizer is {}, not {name}", method.name()));
     }
+    // Accounts in another unit cannot be converted, so the carrying forward starts again.
+    let state: fn(TextbookStateV2) -> State =
+        match shape.accounts_in_gradients == rule.is_adaptive() {
+            true => State::from_shape,
+            false => |old| {
+                State::from_shape(TextbookStateV2 {
+                    accounts: vec![[0.0; 2]; old.accounts.len()],
+                    ..old
+                })
+            },
+        };
     let progress = match shape.progress {
-        Some(progress) => restore_progress(progress, State::from_shape),
+        Some(progress) => restore_progress(progress, state),
         None => migrate(shape.state.ok_or("the optimizer's state is missing")?)?,
     };
-    let learner = Textbook::new(method, shape.schedule, rule, averaging.then_some(average_from));
-    let mut optimizer =
-        Stochastic::resumed(Textbook { clipping, ..learner }, shuffle, seed, progress);
+    let recipe = Recipe { method, average_from: averaging.then_some(average_from), clipping };
+    let learner = Textbook::new(recipe, shape.schedule, rule);
+    let mut optimizer = Stochastic::resumed(learner, shuffle, seed, progress);
+    optimizer.imprint = Imprint::from_checksum(shape.checksum);
     if let Some(guard) = shape.guard {
-        optimizer.guard = restore_guard(guard, State::from_shape);
+        optimizer.guard = restore_guard(guard, state);
     }
     Ok(optimizer)
 }

@@ -32,36 +32,42 @@ pub trait AsRow<T: Real> {
 }
 
 impl<T: Real> AsRow<T> for Row<'_, T> {
+    #[inline(always)]
     fn with_row<R>(&self, work: impl FnOnce(Row<T>) -> Result<R>) -> Result<R> {
         work(*self)
     }
 }
 
 impl<T: Real> AsRow<T> for [T] {
+    #[inline(always)]
     fn with_row<R>(&self, work: impl FnOnce(Row<T>) -> Result<R>) -> Result<R> {
         work(Row::dense(self))
     }
 }
 
 impl<T: Real, const N: usize> AsRow<T> for [T; N] {
+    #[inline(always)]
     fn with_row<R>(&self, work: impl FnOnce(Row<T>) -> Result<R>) -> Result<R> {
         work(Row::dense(self))
     }
 }
 
 impl<T: Real> AsRow<T> for Vec<T> {
+    #[inline(always)]
     fn with_row<R>(&self, work: impl FnOnce(Row<T>) -> Result<R>) -> Result<R> {
         work(Row::dense(self))
     }
 }
 
 impl<T: Real, A: AsRow<T> + ?Sized> AsRow<T> for &A {
+    #[inline(always)]
     fn with_row<R>(&self, work: impl FnOnce(Row<T>) -> Result<R>) -> Result<R> {
         (**self).with_row(work)
     }
 }
 
 impl<T: Real, N: Dim, M: Dim, S: Storage<T, N, M>> AsRow<T> for Matrix<T, N, M, S> {
+    #[inline(always)]
     fn with_row<R>(&self, work: impl FnOnce(Row<T>) -> Result<R>) -> Result<R> {
         same_count("rows in one example", 1, self.nrows().min(self.ncols()).max(1))?;
         if let Some(values) = kernel::memory_of(self) {

@@ -156,6 +156,25 @@ impl<'a, T: Real> Batch<'a, T> {
         (0..self.len()).filter(move |&position| self.weight(position) > 0.0)
     }
 
+    /// The targets as one slice, or `None` if no row has weight. A row without weight may have a
+    /// target that the loss does not accept, so it gets that of a row with weight.
+    #[inline]
+    pub fn present_targets<'b>(self, spare: &'b mut [f64]) -> Option<&'b [f64]>
+    where
+        'a: 'b,
+    {
+        if self.weights.is_none() {
+            return Some(self.gather(self.targets, spare));
+        }
+        let stand_in = self.target(self.present().next()?);
+        let spare = &mut spare[..self.len()];
+        for (at, target) in spare.iter_mut().enumerate() {
+            self.rows.prefetch(self.targets, at);
+            *target = if self.weight(at) > 0.0 { self.target(at) } else { stand_in };
+        }
+        Some(spare)
+    }
+
     /// This batch's entries of a per-row `column`, as one slice. They are copied to `spare` if they
     /// are not contiguous.
     #[inline]
@@ -164,10 +183,19 @@ impl<'a, T: Real> Batch<'a, T> {
             return &column[range];
         }
         let spare = &mut spare[..self.len()];
-        for (i, out) in spare.iter_mut().enumerate() {
+        self.gather_into(column, spare);
+        spare
+    }
+
+    /// Copies this batch's entries of a per-row `column` to `out`, which is as long as the batch.
+    #[inline]
+    pub fn gather_into(self, column: &[f64], out: &mut [f64]) {
+        if let Some(range) = self.rows.as_range() {
+            return out.copy_from_slice(&column[range]);
+        }
+        for (i, out) in out.iter_mut().enumerate() {
             self.rows.prefetch(column, i);
             *out = column[self.rows.get(i)];
         }
-        spare
     }
 }

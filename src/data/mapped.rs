@@ -128,6 +128,10 @@ impl<T: Real> Source<T> for Mapped<'_, T> {
         self.inner().worker_index()
     }
 
+    fn is_repeat(&self) -> bool {
+        self.inner().is_repeat()
+    }
+
     fn in_memory(&self) -> Option<&Dataset<'_, T>> {
         if self.changes.is_empty() { self.inner().in_memory() } else { self.resident.as_ref() }
     }

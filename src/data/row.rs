@@ -62,9 +62,15 @@ impl<'a, T: Real> Row<'a, T> {
     }
 
     /// The value of a feature, which is zero if it is not stored.
+    #[inline]
     pub fn get(self, feature: usize) -> T {
-        let at = self.indices.map_or(Some(feature), |indices| indices.binary_search(&feature).ok());
-        at.and_then(|at| self.values.get(at)).map_or(T::zero(), |&value| value)
+        // A small function lets a model's `forward` and `backward` be inlined into the training loop.
+        #[inline(never)]
+        fn position(indices: &[usize], feature: usize) -> usize {
+            indices.binary_search(&feature).unwrap_or(usize::MAX)
+        }
+        let at = self.indices.map_or(feature, |indices| position(indices, feature));
+        self.values.get(at).map_or(T::zero(), |&value| value)
     }
 
     /// The features as a nalgebra vector, if the row is dense.
@@ -73,6 +79,7 @@ impl<'a, T: Real> Row<'a, T> {
     }
 
     /// `x · weights`, summed in `f64`. Missing weights count as zero.
+    #[inline]
     pub fn dot<W: Real>(self, weights: &[W]) -> f64 {
         let term = |(&j, x): (&usize, &T)| weights.get(j).map_or(0.0, |w| w.widen() * x.widen());
         match self.indices {
@@ -116,7 +123,7 @@ impl<'a, T: Real> Row<'a, T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(matrix: Matrix<'a, T>, row: usize) -> Self {
         match matrix {
             Matrix::Dense { values, width } => Self::dense(&values[row * width..][..width]),
@@ -144,14 +151,30 @@ impl<'a, T: Real> Row<'a, T> {
         }
     }
 
+    /// Starts fetching the memory after the row. Single rows usually come from a matrix, in order.
+    #[inline(always)]
+    pub(crate) fn prefetch_next(self) {
+        /// The processor is already fetching the next of shorter rows, and streams longer ones.
+        const BYTES: core::ops::Range<usize> = 256..4096;
+        if BYTES.contains(&size_of_val(self.values)) {
+            kernel::prefetch_span(self.values, self.values.len(), self.values.len());
+        }
+    }
+
+    /// Whether its length, or its last index, suits `n_features` features.
+    #[inline(always)]
+    pub(crate) fn fits(self, n_features: usize) -> bool {
+        match self.indices {
+            None => self.values.len() == n_features,
+            Some(indices) => indices.last().is_none_or(|&last| last < n_features),
+        }
+    }
+
     /// Like [`check`](Self::check) for a lone row. Returns an upper bound on its absolute values.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn checked_bound(self, n_features: usize) -> Result<f64> {
         let bound = kernel::sum(self.values, |value| value.abs()).widen();
-        if !((bound + self.offset).is_finite()
-            && self.indices.is_none()
-            && self.values.len() == n_features)
-        {
+        if !((bound + self.offset).is_finite() && self.fits(n_features)) {
             self.check(0, n_features)?;
         }
         Ok(bound)

@@ -84,6 +84,12 @@ pub trait Source<T: Real = f64> {
         0
     }
 
+    /// Whether the optimizer's last epoch had these same rows, so that they are no new evidence.
+    /// [`fit`](crate::Optimizer::fit) wraps its data to say so from the second epoch on.
+    fn is_repeat(&self) -> bool {
+        false
+    }
+
     /// The local rows, if they lie in memory, so that a sample of them needs no copy.
     #[doc(hidden)]
     fn in_memory(&self) -> Option<&Dataset<'_, T>> {
@@ -138,9 +144,11 @@ pub(crate) fn gather<T: Real>(source: &dyn Source<T>, own: &[f64]) -> Result<Vec
     Ok((0..lengths.len()).map(|worker| all[start(worker)..start(worker + 1)].to_vec()).collect())
 }
 
-/// Checks that every worker passes the same numbers, since each takes its decisions alone.
+/// Checks that every worker passes the same numbers, since each takes its decisions alone. The
+/// `fingerprint` is that of its objective.
 pub(crate) fn check_agreement<T: Real>(
     source: &dyn Source<T>,
+    fingerprint: impl FnOnce() -> u64,
     lists: &[&[f64]],
     params: &[T],
 ) -> Result<()> {
@@ -149,7 +157,7 @@ pub(crate) fn check_agreement<T: Real>(
     }
     let numbers = lists.iter().flat_map(|list| list.iter().copied().chain([list.len() as f64]));
     let numbers = numbers.chain(params.iter().map(|param| param.widen()));
-    let hash = numbers.fold(0, |hash, number| mix(hash ^ number.to_bits()));
+    let hash = numbers.fold(fingerprint(), |hash, number| mix(hash ^ number.to_bits()));
     // The variance of these small integers is exact, and zero only if all are the same.
     let own = [hash & 0xfff, (hash >> 12) & 0xfff, (hash >> 24) & 0xfff].map(|part| part as f64);
     let mut sums = [own, own.map(|part| part * part)];

@@ -1,71 +1,84 @@
-//! The fused SGD step: for each row `x` in turn, `w += learn(w·x) · x`.
+//! The fused SGD step: for each dense row `x` in turn, `w ← (1 − η·l2)·w − η·ℓ′·x`.
 
 use pulp::{Simd, WithSimd};
 
-use super::lanes::{MAX_LANES, before_tail, lanes, load, load_over, store, unpack};
-use super::matrix::{Group, Matrix, Rows};
-use super::memory::prefetch;
-use super::{Real, dispatch, vectorized};
+use super::lanes::{ByPrecision, MAX_LANES, before_tail, lanes, load, load_over, store, unpack};
+use super::matrix::{Group, Rows};
+use super::{Real, dispatch};
 use crate::portable::*;
 
 /// The rows that one trip through the loop handles.
 const GROUP: usize = 4;
 
-/// Calls `learn(state, position, w·x)` for each row in order, and adds `x` times its result to
-/// `weights`. The state is passed in and out by value, so that it can live in registers.
-#[inline(always)]
-pub fn descend<T: Real, State: Copy>(
-    matrix: Matrix<T>,
-    rows: Rows,
-    weights: &mut [T],
-    mut state: State,
-    learn: impl Fn(&mut State, usize, f64) -> f64,
-) -> State {
-    match matrix {
-        Matrix::Dense { values, width } => {
-            dispatch(Descend { values, rows, weights: &mut weights[..width], state, learn })
-        }
-        Matrix::Sparse { offsets, indices, values } => vectorized(
-            #[inline(always)]
-            move || {
-                for i in 0..rows.len() {
-                    // Prefetches are spread between the arithmetic, because a burst of them would
-                    // stall the processor.
-                    let start = |ahead| offsets.get(rows.peek(i + ahead)).copied().unwrap_or(0);
-                    let next = start(1);
-                    let later = start(3);
-                    prefetch(offsets, rows.peek(i + 8));
+/// The numbers of each step in a run. They are prepared beforehand, so that the kernel has no cases to
+/// tell apart.
+#[derive(Clone, Debug, Default)]
+pub struct StepTable {
+    pub targets: Vec<f64>,
+    pub offsets: Vec<f64>,
+    /// The step size times the row's relative weight, with a minus sign.
+    pub gains: Vec<f64>,
+    /// The step size times the L2 penalty.
+    pub decays: Vec<f64>,
+    /// The kernel leaves one number from each step here.
+    pub records: Vec<f64>,
+}
 
-                    let span = offsets[rows.get(i)]..offsets[rows.get(i) + 1];
-                    let entries = indices[span.clone()].iter().zip(&values[span]).enumerate();
-                    let mut dot = 0.0;
-                    for (k, (&j, x)) in entries.clone() {
-                        prefetch(indices, later + k);
-                        prefetch(weights, indices.get(next + k).copied().unwrap_or(0));
-                        dot += x.widen() * weights[j].widen();
-                    }
-                    let factor = T::narrow(learn(&mut state, i, dot));
-                    for (k, (&j, &x)) in entries {
-                        prefetch(values, later + k);
-                        weights[j] += factor * x;
-                    }
-                }
-                state
-            },
-        ),
-        Matrix::Columns { .. } => unreachable!("SGD is given rows"),
+impl StepTable {
+    #[inline]
+    pub fn columns(&mut self) -> [&mut Vec<f64>; 5] {
+        let Self { targets, offsets, gains, decays, records } = self;
+        [targets, offsets, gains, decays, records]
     }
 }
 
-pub struct Descend<'a, T, State, F> {
+/// A run of plain SGD steps on a linear model.
+#[derive(Debug)]
+pub struct Steps<'a, T> {
+    /// Dense rows, each as long as the weights.
     pub values: &'a [T],
     pub rows: Rows<'a>,
+    pub table: &'a mut StepTable,
     pub weights: &'a mut [T],
-    pub state: State,
-    pub learn: F,
+    pub intercept: Option<&'a mut T>,
 }
 
-impl<T: Real, State, F: Fn(&mut State, usize, f64) -> f64> Descend<'_, T, State, F> {
+impl<'a> ByPrecision for Steps<'a, ()> {
+    type Of<T: 'static> = Steps<'a, T>;
+}
+
+impl<'a, T: Real> Steps<'a, T> {
+    /// Takes the steps. From a prediction and a target, `evaluate` gives the number to record and the
+    /// loss's derivative.
+    #[inline(always)]
+    pub fn run(self, evaluate: impl Fn(f64, f64) -> (f64, f64)) {
+        dispatch(self.kernel(evaluate));
+    }
+
+    #[inline(always)]
+    pub(super) fn kernel<F>(self, evaluate: F) -> Descend<'a, T, F> {
+        let Self { values, rows, table, weights, intercept } = self;
+        let bias = intercept.as_deref().map_or(0.0, |bias| bias.widen());
+        let constant_feature = f64::from(intercept.is_some());
+        let columns = table.columns().map(|column| &mut column[..rows.len()]);
+        Descend { values, rows, columns, weights, intercept, bias, constant_feature, evaluate }
+    }
+}
+
+pub struct Descend<'a, T, F> {
+    values: &'a [T],
+    rows: Rows<'a>,
+    /// Those of the table, with one entry for each row.
+    columns: [&'a mut [f64]; 5],
+    weights: &'a mut [T],
+    intercept: Option<&'a mut T>,
+    /// The intercept while the steps last, and its feature, which is 0 if the model has none.
+    bias: f64,
+    constant_feature: f64,
+    evaluate: F,
+}
+
+impl<T: Real, F: Fn(f64, f64) -> (f64, f64)> Descend<'_, T, F> {
     /// Takes `N` exact steps with one load of the weights to predict and one to update.
     ///
     /// One step at a time would wait for each update before the next dot product. Instead,
@@ -116,34 +129,86 @@ impl<T: Real, State, F: Fn(&mut State, usize, f64) -> f64> Descend<'_, T, State,
                 totals[i][j] = T::total(simd, dots[i][j]);
             }
         }
+        // After each row, the weights are `(1 − decay)·w + Σ factors[j]·xⱼ`.
+        let mut decay = 0.0;
         let mut factors = [0.0; N];
+        let [targets, offsets, gains, decays, records] = &mut self.columns;
         for i in 0..N {
-            let mut dot = totals[i][i];
+            let at = position + i;
+            // SAFETY: `at` is the position of a row, and each column has an entry for every row.
+            let (target, offset, gain, own_decay, record) = unsafe {
+                let [target, offset, gain, decay] = [&*targets, offsets, gains, decays];
+                let entry = |column: &[f64]| *column.get_unchecked(at);
+                (
+                    entry(target),
+                    entry(offset),
+                    entry(gain),
+                    entry(decay),
+                    records.get_unchecked_mut(at),
+                )
+            };
+            let mut prediction = f64::mul_add(1.0 - decay, totals[i][i], self.bias + offset);
             for j in 0..i {
-                dot = f64::mul_add(factors[j], totals[i][j], dot);
+                // The intercept has yet to take the last step, so that no sum has to wait for it.
+                let product = totals[i][j] + if j + 1 == i { self.constant_feature } else { -0.0 };
+                prediction = f64::mul_add(factors[j], product, prediction);
             }
-            factors[i] = (self.learn)(&mut self.state, position + i, dot);
+            if i > 0 {
+                self.bias = f64::mul_add(factors[i - 1], self.constant_feature, self.bias);
+            }
+            let slope;
+            (*record, slope) = (self.evaluate)(prediction, target);
+            decay = f64::mul_add(own_decay, 1.0 - decay, decay);
+            for j in 0..N {
+                factors[j] = if j < i { (1.0 - own_decay) * factors[j] } else { gain * slope };
+            }
         }
+        self.bias = f64::mul_add(factors[N - 1], self.constant_feature, self.bias);
 
+        let shrinkage = T::broadcast(simd, T::narrow(-decay));
         let mut steps = [zero; N];
         for i in 0..N {
             steps[i] = T::broadcast(simd, T::narrow(factors[i]));
-            *tail = T::fused(simd, steps[i], ends[i], *tail);
         }
+        *tail = updated::<S, T, N>(simd, *tail, shrinkage, steps, ends);
         let mut at = 0;
         while at < whole {
             group.prefetch(values, true, at);
+            let mut parts = [zero; N];
             // SAFETY: as above.
             unsafe {
-                let mut w = load::<S, T>(self.weights, at);
                 for i in 0..N {
-                    w = T::fused(simd, steps[i], load::<S, T>(values, group.starts[i] + at), w);
+                    parts[i] = load::<S, T>(values, group.starts[i] + at);
                 }
-                store::<S, T>(self.weights, at, w);
+                let w = load::<S, T>(self.weights, at);
+                store::<S, T>(
+                    self.weights,
+                    at,
+                    updated::<S, T, N>(simd, w, shrinkage, steps, parts),
+                );
             }
             at += lanes;
         }
     }
+}
+
+/// The weights after `N` steps: `w + shrinkage·w + Σ steps[i]·x[i]`.
+///
+/// The small terms are summed first, so that rounding does not drop a faint penalty. The last step is
+/// added last, because it is the last to be known.
+#[inline(always)]
+fn updated<S: Simd, T: Real, const N: usize>(
+    simd: S,
+    w: T::Vector<S>,
+    shrinkage: T::Vector<S>,
+    steps: [T::Vector<S>; N],
+    x: [T::Vector<S>; N],
+) -> T::Vector<S> {
+    let mut change = T::times(simd, shrinkage, w);
+    for i in 0..N - 1 {
+        change = T::fused(simd, steps[i], x[i], change);
+    }
+    T::fused(simd, steps[N - 1], x[N - 1], T::plus(simd, w, change))
 }
 
 #[inline(always)]
@@ -161,11 +226,11 @@ fn add_products<S: Simd, T: Real, const N: usize>(
     }
 }
 
-impl<T: Real, State, F: Fn(&mut State, usize, f64) -> f64> WithSimd for Descend<'_, T, State, F> {
-    type Output = State;
+impl<T: Real, F: Fn(f64, f64) -> (f64, f64)> WithSimd for Descend<'_, T, F> {
+    type Output = ();
 
     #[inline(always)]
-    fn with_simd<S: Simd>(mut self, simd: S) -> State {
+    fn with_simd<S: Simd>(mut self, simd: S) {
         let len = self.rows.len();
         let width = self.weights.len();
         let whole = before_tail(width, lanes::<S, T>());
@@ -180,6 +245,8 @@ impl<T: Real, State, F: Fn(&mut State, usize, f64) -> f64> WithSimd for Descend<
             self.trip::<S, 1>(simd, position, ahead, (&mut tail, mask));
         }
         self.weights[whole..].copy_from_slice(&unpack::<S, T>(tail)[..width - whole]);
-        self.state
+        if let Some(intercept) = self.intercept {
+            *intercept = T::narrow(self.bias);
+        }
     }
 }

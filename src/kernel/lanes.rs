@@ -15,6 +15,7 @@ pub trait Lanes: Copy + Default + 'static {
         addend: Self::Vector<S>,
     ) -> Self::Vector<S>;
     fn times<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
+    fn plus<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
     fn total<S: Simd>(simd: S, vector: Self::Vector<S>) -> f64;
     /// The same memory, if `Self` is `f64`.
     fn as_doubles(values: &[Self]) -> Option<&[f64]>;
@@ -32,7 +33,7 @@ pub trait ByPrecision {
 }
 
 macro_rules! lanes {
-    ($t:ty, $vector:ident, $splat:ident, $fused:ident, $times:ident, $sum:ident, $cast:expr, $pick:tt) => {
+    ($t:ty, $vector:ident, $splat:ident, $fused:ident, $times:ident, $plus:ident, $sum:ident, $cast:expr, $pick:tt) => {
         impl Lanes for $t {
             type Vector<S: Simd> = S::$vector;
             const NAME: &'static str = stringify!($t);
@@ -48,6 +49,10 @@ macro_rules! lanes {
             #[inline(always)]
             fn times<S: Simd>(simd: S, a: S::$vector, b: S::$vector) -> S::$vector {
                 simd.$times(a, b)
+            }
+            #[inline(always)]
+            fn plus<S: Simd>(simd: S, a: S::$vector, b: S::$vector) -> S::$vector {
+                simd.$plus(a, b)
             }
             #[inline(always)]
             fn total<S: Simd>(simd: S, vector: S::$vector) -> f64 {
@@ -68,8 +73,8 @@ macro_rules! lanes {
     };
 }
 
-lanes!(f32, f32s, splat_f32s, mul_add_e_f32s, mul_f32s, reduce_sum_f32s, |_| None, 0);
-lanes!(f64, f64s, splat_f64s, mul_add_e_f64s, mul_f64s, reduce_sum_f64s, Some, 1);
+lanes!(f32, f32s, splat_f32s, mul_add_e_f32s, mul_f32s, add_f32s, reduce_sum_f32s, |_| None, 0);
+lanes!(f64, f64s, splat_f64s, mul_add_e_f64s, mul_f64s, add_f64s, reduce_sum_f64s, Some, 1);
 
 /// The most numbers that any vector holds.
 pub const MAX_LANES: usize = 16;

@@ -9,6 +9,7 @@
 
 mod block;
 mod descend;
+mod elementary;
 mod gram;
 mod lanes;
 mod matrix;
@@ -16,6 +17,7 @@ mod memory;
 mod outputs;
 mod padded;
 mod panel;
+mod precompiled;
 mod real;
 mod square;
 #[cfg(test)]
@@ -23,9 +25,9 @@ mod tests;
 mod vector;
 
 pub(crate) use block::{add_rows, dot_rows};
-pub(crate) use descend::descend;
+pub(crate) use descend::{StepTable, Steps};
+pub use elementary::{exp, ln_1p};
 pub(crate) use gram::{PADDING, add_gram};
-pub(crate) use lanes::ByPrecision;
 pub(crate) use matrix::{Matrix, Rows};
 pub(crate) use memory::{memory_of, prefetch, prefetch_all, prefetch_span, reserve, zeroed};
 pub(crate) use outputs::{Multiply, Product};
@@ -33,21 +35,35 @@ pub(crate) use padded::{
     add_padded_rows, centre_rows, dot_padded_rows, mean_squared_images, padded,
 };
 pub(crate) use panel::SubtractProduct;
+pub(crate) use precompiled::precompiled;
 pub use real::Real;
 pub(crate) use square::{times_triangle, triangle_times_groups};
 pub(crate) use vector::{
-    add_scaled, dot, first_non_finite, group_at, largest, norm, sum, total, weighted_squares,
+    add_scaled, all_finite, dot, first_non_finite, group_at, largest, norm, sum, total,
+    weighted_squares, zero_if_finite,
 };
+
+/// The fewest numbers that repay choosing an instruction set.
+const LEAST_DISPATCHED: usize = 8;
 
 #[inline(always)]
 fn dispatch<K: pulp::WithSimd>(kernel: K) -> K::Output {
     pulp::Arch::new().dispatch(kernel)
 }
 
-/// Runs an `#[inline(always)]` closure so that its plain loops use the widest vectors there are.
+/// Runs a closure so that its plain loops use the widest vectors that this processor has.
+///
+/// Only inlined code gains. So mark the closure, and each function that its loops call, with
+/// `#[inline(always)]`.
 #[inline(always)]
-pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     dispatch(work)
+}
+
+/// Like [`vectorized`], for work on `len` numbers. A shorter loop is done before a dispatch would be.
+#[inline(always)]
+pub(crate) fn vectorized_if_long<R>(len: usize, work: impl FnOnce() -> R) -> R {
+    if len < LEAST_DISPATCHED { work() } else { dispatch(work) }
 }
 
 /// Numbers per vector. Machines that differ in it add in different orders, and so round differently.

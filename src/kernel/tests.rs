@@ -5,7 +5,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::block::{AddRows, DotRows};
-use super::descend::Descend;
+use super::descend::{StepTable, Steps};
 use super::gram::AddGram;
 use super::padded::{Centre, Images};
 use super::vector::Dot;
@@ -54,20 +54,33 @@ fn check_rows<T: Real>(simd: impl Simd, width: usize, rows: Rows) {
     simd.vectorize(AddRows { values, pitch: width, rows, factors, stride: 1, sum: &mut sum });
     assert_close(&sum, &expected);
 
-    let learn = |i: usize, dot: f64| 0.02 * (factors[i] - dot);
+    let mut table = StepTable {
+        targets: factors.to_vec(),
+        offsets: numbers(rows.len(), 12),
+        gains: vec![-0.02; rows.len()],
+        decays: factors.iter().map(|factor| 0.1 * factor.abs()).collect(),
+        records: out,
+    };
     let mut expected: Vec<f64> = weights.iter().map(|w| w.widen()).collect();
+    let (mut bias, mut predictions) = (0.5, Vec::new());
     for i in 0..rows.len() {
-        let factor = learn(i, naive_dot(row(i), &expected));
-        expected.iter_mut().zip(row(i)).for_each(|(w, x)| *w += factor * x.widen());
+        predictions.push(naive_dot(row(i), &expected) + bias + table.offsets[i]);
+        let step = 0.02 * (predictions[i] - factors[i]);
+        let shrinkage = 1.0 - table.decays[i];
+        expected.iter_mut().zip(row(i)).for_each(|(w, x)| *w = shrinkage * *w - step * x.widen());
+        bias -= step;
     }
-    let mut weights = weights.to_vec();
-    simd.vectorize(Descend {
+    let (mut weights, mut intercept) = (weights.to_vec(), T::narrow(0.5));
+    let steps = Steps {
         values,
         rows,
+        table: &mut table,
         weights: &mut weights,
-        state: (),
-        learn: |_: &mut (), i, dot| learn(i, dot),
-    });
+        intercept: Some(&mut intercept),
+    };
+    simd.vectorize(steps.kernel(|prediction, target| (prediction, prediction - target)));
+    assert_close(&Vec::from_iter(table.records.into_iter().map(T::narrow)), &predictions);
+    assert_close(&[intercept], &[bias]);
     assert_close(&weights, &expected);
 }
 

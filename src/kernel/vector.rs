@@ -3,17 +3,20 @@
 use pulp::{Simd, WithSimd};
 
 use super::lanes::load_wide;
-use super::{Real, dispatch, vectorized};
+use super::{LEAST_DISPATCHED, Real, dispatch, vectorized};
 use crate::portable::*;
 
 /// `a · b` over the shorter of the two, in `f64`.
-#[inline]
+#[inline(always)]
 pub fn dot<A: Real, B: Real>(a: &[A], b: &[B]) -> f64 {
-    /// A shorter product is done before a dispatch would be.
-    const LEAST_DISPATCHED: usize = 8;
     if a.len() < LEAST_DISPATCHED {
         return a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a.widen() * b.widen());
     }
+    long_dot(a, b)
+}
+
+#[inline(never)]
+fn long_dot<A: Real, B: Real>(a: &[A], b: &[B]) -> f64 {
     dispatch(Dot(a, b))
 }
 
@@ -62,11 +65,13 @@ pub fn add_scaled<X: Real, Y: Real>(y: &mut [Y], factor: f64, x: &[X]) {
     );
 }
 
+/// The number of independent accumulators in a sum, which fill several vector registers.
+const SUM_WAYS: usize = 32;
+
 /// The sum of `term` over `values`. It keeps many partial sums, so that the loop vectorises.
 #[inline(always)]
 pub fn sum<T: Real>(values: &[T], term: impl Fn(T) -> T) -> T {
-    /// The number of independent accumulators, which fill several vector registers.
-    const WAYS: usize = 32;
+    const WAYS: usize = SUM_WAYS;
     if values.len() < WAYS {
         return values.iter().map(|&value| term(value)).sum();
     }
@@ -96,10 +101,28 @@ pub fn sum<T: Real>(values: &[T], term: impl Fn(T) -> T) -> T {
     )
 }
 
+/// Zero if all `values` are finite, and NaN otherwise. Zero times a number is zero unless the number is
+/// not finite, and this test has no branch.
+#[inline(always)]
+pub fn zero_if_finite<T: Real>(values: &[T]) -> T {
+    #[inline(never)]
+    fn with_vectors<T: Real>(values: &[T]) -> T {
+        sum(values, |value| value * T::zero())
+    }
+    if values.len() < SUM_WAYS {
+        values.iter().map(|&value| value * T::zero()).sum()
+    } else {
+        with_vectors(values)
+    }
+}
+
+pub fn all_finite<T: Real>(values: &[T]) -> bool {
+    zero_if_finite(values) == T::zero()
+}
+
 /// The position of the first NaN or infinity.
 pub fn first_non_finite<T: Real>(values: &[T]) -> Option<usize> {
-    // Zero times a number is zero unless the number is not finite, and this test has no branch.
-    if sum(values, |value| value * T::zero()) == T::zero() {
+    if all_finite(values) {
         return None;
     }
     values.iter().position(|value| !value.is_finite())

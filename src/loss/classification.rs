@@ -1,10 +1,11 @@
 //! Losses for two classes.
 
 use super::Loss;
+use crate::kernel;
 use crate::portable::*;
 
 /// +1 for the label 1, and −1 for the labels 0 and −1.
-#[inline]
+#[inline(always)]
 fn sign(label: f64) -> f64 {
     if label > 0.0 { 1.0 } else { -1.0 }
 }
@@ -27,23 +28,74 @@ pub(crate) fn sigmoid(z: f64) -> f64 {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LogisticLoss;
 
+/// The logistic loss, given `excess = ln(1 + exp(−|prediction|))`, which cannot overflow.
+#[inline(always)]
+fn logistic_value(prediction: f64, target: f64, excess: f64) -> f64 {
+    (-sign(target) * prediction).max(0.0) + excess
+}
+
+/// Its derivative, given `small = exp(−|prediction|)`.
+#[inline(always)]
+fn logistic_slope(prediction: f64, target: f64, small: f64) -> f64 {
+    // A branch on the prediction's side would often be mispredicted.
+    let is_wrong = f64::from(sign(target) * prediction <= 0.0);
+    -sign(target) * small.max(is_wrong) / (1.0 + small)
+}
+
 impl Loss for LogisticLoss {
     #[inline]
     fn value(&self, prediction: f64, target: f64) -> f64 {
-        (-sign(target) * prediction).max(0.0) + (-prediction.abs()).exp().ln_1p()
+        logistic_value(prediction, target, (-prediction.abs()).exp().ln_1p())
     }
 
     #[inline]
     fn derivative(&self, prediction: f64, target: f64) -> f64 {
-        -sign(target) * sigmoid(-sign(target) * prediction)
+        -sign(target) / (1.0 + (sign(target) * prediction).exp())
     }
 
     #[inline]
     fn value_and_derivative(&self, prediction: f64, target: f64) -> (f64, f64) {
-        let deficit = -sign(target) * prediction;
         let small = (-prediction.abs()).exp();
-        let miss = (if deficit >= 0.0 { 1.0 } else { small }) / (1.0 + small);
-        (deficit.max(0.0) + small.ln_1p(), -sign(target) * miss)
+        (
+            logistic_value(prediction, target, small.ln_1p()),
+            logistic_slope(prediction, target, small),
+        )
+    }
+
+    fn evaluate_block(&self, predictions: &mut [f64], targets: &[f64], values: &mut [f64]) {
+        kernel::vectorized(
+            #[inline(always)]
+            move || {
+                // In two short loops, the processor overlaps more rows than in one long loop.
+                for (small, prediction) in values.iter_mut().zip(&*predictions) {
+                    *small = kernel::exp(-prediction.abs());
+                }
+                for ((prediction, &target), value) in
+                    predictions.iter_mut().zip(targets).zip(values)
+                {
+                    let small = *value;
+                    *value = logistic_value(*prediction, target, kernel::ln_1p(small));
+                    *prediction = logistic_slope(*prediction, target, small);
+                }
+            },
+        );
+    }
+
+    fn differentiate_block(&self, predictions: &mut [f64], targets: &[f64]) {
+        kernel::vectorized(
+            #[inline(always)]
+            move || {
+                for (prediction, &target) in predictions.iter_mut().zip(targets) {
+                    *prediction =
+                        logistic_slope(*prediction, target, kernel::exp(-prediction.abs()));
+                }
+            },
+        );
+    }
+
+    #[inline]
+    fn prefers_blocks(&self) -> bool {
+        true
     }
 
     fn curvature(&self, prediction: f64, _: f64) -> f64 {

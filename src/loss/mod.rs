@@ -4,7 +4,6 @@ mod classification;
 pub(crate) mod probe;
 mod regression;
 mod softmax;
-mod steps;
 mod tweedie;
 mod vector;
 
@@ -13,12 +12,11 @@ pub use classification::{HingeLoss, LogisticLoss};
 pub use regression::{HuberLoss, PoissonLoss, QuantileLoss, SquaredLoss};
 pub use softmax::Softmax;
 pub(crate) use softmax::{cross_entropy, into_probabilities};
-pub(crate) use steps::Steps;
 pub use tweedie::{GammaLoss, TweedieLoss};
 pub use vector::{MultiOutput, VectorLoss};
 
 use crate::error::Result;
-use crate::kernel;
+use crate::kernel::{self, Real, Steps};
 use crate::portable::*;
 
 /// The cost `ℓ(p, y)` of predicting `p` when the target is `y`.
@@ -96,7 +94,8 @@ pub trait Loss: Sync {
         true
     }
 
-    /// Whether the loss is defined for this target. By default, every target is accepted.
+    /// Whether the loss is defined for this target. By default, every target is accepted. No other
+    /// method is ever called with a target that this one refuses.
     #[inline]
     fn accepts(&self, _target: f64) -> bool {
         true
@@ -112,10 +111,49 @@ pub trait Loss: Sync {
         Ok(())
     }
 
-    /// Replaces predictions by derivatives, and fills in the values. This method and those below
-    /// hold the hot loops. As trait methods, they are compiled for each loss, even one behind `dyn
-    /// Loss`.
-    #[doc(hidden)]
+    /// [`value_and_derivative`](Self::value_and_derivative) for a block of rows. It replaces each
+    /// prediction by the derivative, and writes the loss to `values`. Batches, `Auto` and `Online`
+    /// spend much of their time here.
+    ///
+    /// The default loop becomes vector instructions if your methods are plain arithmetic. The
+    /// standard library's `exp` and `ln` prevent that. Those of [`simd`](crate::simd) do not, so
+    /// override this method to use them, as [`LogisticLoss`] does. [`check::loss`](crate::check::loss)
+    /// tests that it agrees with your other methods.
+    ///
+    /// ```
+    /// use talweg::{Loss, check, simd};
+    ///
+    /// /// AdaBoost's loss, for the labels −1 and 1.
+    /// struct Exponential;
+    ///
+    /// impl Loss for Exponential {
+    ///     fn value(&self, prediction: f64, label: f64) -> f64 {
+    ///         (-label * prediction).exp()
+    ///     }
+    ///
+    ///     fn derivative(&self, prediction: f64, label: f64) -> f64 {
+    ///         -label * self.value(prediction, label)
+    ///     }
+    ///
+    ///     fn evaluate_block(&self, predictions: &mut [f64], labels: &[f64], values: &mut [f64]) {
+    ///         simd::vectorized(
+    ///             #[inline(always)]
+    ///             move || {
+    ///                 for ((prediction, label), value) in predictions.iter_mut().zip(labels).zip(values) {
+    ///                     *value = simd::exp(-label * *prediction);
+    ///                     *prediction = -label * *value;
+    ///                 }
+    ///             },
+    ///         );
+    ///     }
+    ///
+    ///     fn prefers_blocks(&self) -> bool {
+    ///         true
+    ///     }
+    /// }
+    ///
+    /// assert!(check::loss(&Exponential, 0.3, -1.0).passed());
+    /// ```
     fn evaluate_block(&self, predictions: &mut [f64], targets: &[f64], values: &mut [f64]) {
         kernel::vectorized(
             #[inline(always)]
@@ -129,8 +167,7 @@ pub trait Loss: Sync {
         );
     }
 
-    /// Replaces predictions by derivatives.
-    #[doc(hidden)]
+    /// Like [`evaluate_block`](Self::evaluate_block), without the values. `Online` uses it.
     fn differentiate_block(&self, predictions: &mut [f64], targets: &[f64]) {
         kernel::vectorized(
             #[inline(always)]
@@ -142,26 +179,41 @@ pub trait Loss: Sync {
         );
     }
 
+    /// Whether [`evaluate_block`](Self::evaluate_block) is much faster than single rows. Plain SGD then
+    /// takes only the derivative in each step, and finds the losses that it reports a block at a time.
+    #[inline]
+    fn prefers_blocks(&self) -> bool {
+        false
+    }
+
+    /// This method and those below hold hot loops, and affect only speed. As trait methods, they are
+    /// compiled for each loss, even one behind `dyn Loss`.
     #[doc(hidden)]
-    fn descend_f32(&self, steps: Steps<f32>) -> f64 {
-        steps.run(
-            #[inline(always)]
-            |prediction, target| self.value_and_derivative(prediction, target),
-        )
+    fn descend_f32(&self, steps: Steps<f32>) {
+        descend(self, steps);
     }
 
     #[doc(hidden)]
-    fn descend_f64(&self, steps: Steps<f64>) -> f64 {
-        steps.run(
-            #[inline(always)]
-            |prediction, target| self.value_and_derivative(prediction, target),
-        )
+    fn descend_f64(&self, steps: Steps<f64>) {
+        descend(self, steps);
     }
 
     #[doc(hidden)]
     fn accepts_all(&self, targets: &[f64]) -> bool {
         targets.iter().fold(true, |all, &target| all & self.accepts(target))
     }
+}
+
+/// Takes the steps. Each records its loss, or its prediction if the loss prefers blocks.
+#[inline(always)]
+fn descend<T: Real>(loss: &(impl Loss + ?Sized), steps: Steps<T>) {
+    steps.run(
+        #[inline(always)]
+        |prediction, target| match loss.prefers_blocks() {
+            true => (prediction, loss.derivative(prediction, target)),
+            false => loss.value_and_derivative(prediction, target),
+        },
+    );
 }
 
 /// Pointers forward everything, so that the loss behind them keeps its compiled loops.
@@ -202,10 +254,13 @@ macro_rules! forward_loss {
             fn differentiate_block(&self, predictions: &mut [f64], targets: &[f64]) {
                 (**self).differentiate_block(predictions, targets)
             }
-            fn descend_f32(&self, steps: Steps<f32>) -> f64 {
+            fn prefers_blocks(&self) -> bool {
+                (**self).prefers_blocks()
+            }
+            fn descend_f32(&self, steps: Steps<f32>) {
                 (**self).descend_f32(steps)
             }
-            fn descend_f64(&self, steps: Steps<f64>) -> f64 {
+            fn descend_f64(&self, steps: Steps<f64>) {
                 (**self).descend_f64(steps)
             }
             fn accepts_all(&self, targets: &[f64]) -> bool {

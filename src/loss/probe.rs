@@ -17,6 +17,18 @@ const CONFIDENT: f64 = 100.0;
 /// Targets are tested this many at a time.
 const BLOCK: usize = 256;
 
+/// The loss's values at this target, for predictions on both sides of it. They tell one loss from
+/// another. A value is `None` if the loss does not take the target, or is not finite.
+pub fn telltale_values(loss: &dyn Loss, target: f64) -> impl Iterator<Item = Option<f64>> {
+    /// The far ones show where a robust loss turns straight. Saved table models depend on these.
+    const PREDICTIONS: [f64; 11] = [-1e12, -1e4, -30.0, -2.5, -0.3, 0.0, 0.4, 1.7, 30.0, 1e4, 1e12];
+    let is_taken = loss.accepts(target);
+    let value = move |prediction| is_taken.then(|| loss.value(prediction, target));
+    PREDICTIONS
+        .into_iter()
+        .map(move |prediction| value(prediction).filter(|value| value.is_finite()))
+}
+
 /// The `c` for which the loss is `½c(p − y)²` at this target, if there is one.
 pub fn parabola_curvature(loss: &dyn Loss, target: f64) -> Option<f64> {
     let unit = if target == 0.0 { 1.0 } else { target.abs() };
@@ -83,9 +95,8 @@ pub fn derivative_falls(loss: &dyn Loss, target: f64) -> bool {
 pub fn rewards_margins(loss: &dyn Loss, negative: f64) -> bool {
     [(1.0, 1.0), (negative, -1.0)].into_iter().all(|(label, side)| {
         let rises_at = |score: f64| side * loss.derivative(side * score, label) > 0.0;
-        let falls_at_first = side * loss.derivative(-side * CONFIDENT, label) < 0.0;
         loss.accepts(label)
-            && falls_at_first
+            && side * loss.derivative(-side * CONFIDENT, label) < 0.0
             && !rises_at(CONFIDENT)
             && !rises_at(CONFIDENT.powi(15))
     })

@@ -3,6 +3,7 @@
 use core::fmt;
 
 use super::layout::Layout;
+use super::mark::Revision;
 use crate::basis::Basis;
 
 /// The opaque value that [`Model::as_linear`](crate::Model::as_linear) returns.
@@ -10,6 +11,9 @@ use crate::basis::Basis;
 pub struct LinearForm<'a> {
     pub(crate) layout: Layout,
     pub(crate) basis: &'a dyn Basis,
+    /// Whether the basis is the identity.
+    pub(crate) is_plain: bool,
+    pub(crate) revision: Option<Revision>,
 }
 
 impl fmt::Debug for LinearForm<'_> {

@@ -36,11 +36,13 @@ impl Layout {
         self.intercept.then(|| self.n_weights() + output)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn active_params<T>(self, x: Row<T>, visit: &mut impl FnMut(Range<usize>)) {
         let Some(indices) = x.indices else { return visit(0..self.n_params()) };
         for start in (0..self.outputs).map(|output| output * self.width) {
-            indices.iter().for_each(|j| visit(start + j..start + j + 1));
+            for j in indices {
+                visit(start + j..start + j + 1);
+            }
         }
         visit(self.n_weights()..self.n_params());
     }

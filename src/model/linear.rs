@@ -1,11 +1,13 @@
 //! The linear model.
 
+use core::fmt;
 use core::ops::Range;
 
 use nalgebra::{DMatrixView, DVectorView, DVectorViewMut};
 
 use super::form::LinearForm;
 use super::layout::{Layout, Linear};
+use super::mark::EditMark;
 use super::traits::{Model, check_params};
 use crate::basis::{Basis, Expander, Identity};
 use crate::data::Row;
@@ -31,12 +33,32 @@ pub(crate) const MAX_PARAMS: usize = 1 << 28;
 /// assert_eq!((model.weights()[0], model.intercept()), (2.0, 0.5));
 /// # Ok::<(), talweg::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct LinearModel<T = f64, B = Identity> {
     pub(crate) basis: B,
     pub(crate) outputs: usize,
     pub(crate) intercept: bool,
-    pub(crate) params: Vec<T>,
+    params: Vec<T>,
+    mark: EditMark,
+}
+
+impl<T: fmt::Debug, B: fmt::Debug> fmt::Debug for LinearModel<T, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("LinearModel");
+        fields.field("basis", &self.basis).field("outputs", &self.outputs);
+        fields.field("intercept", &self.intercept).field("params", &self.params).finish()
+    }
+}
+
+impl<T, B> LinearModel<T, B> {
+    /// It checks nothing.
+    pub(crate) fn from_parts(basis: B, outputs: usize, intercept: bool, params: Vec<T>) -> Self {
+        Self { basis, outputs, intercept, params, mark: EditMark::new() }
+    }
+
+    pub(crate) fn param_slice(&self) -> &[T] {
+        &self.params
+    }
 }
 
 impl<T: Real> LinearModel<T> {
@@ -57,7 +79,7 @@ impl<T: Real> LinearModel<T> {
 impl<T: Real, B: Basis> LinearModel<T, B> {
     /// A model on `basis`, with one output and an intercept, all zero.
     pub fn with_basis(basis: B) -> Self {
-        Self { basis, outputs: 1, intercept: true, params: Vec::new() }.with_outputs(1)
+        Self::from_parts(basis, 1, true, Vec::new()).with_outputs(1)
     }
 
     /// An untrained model with `n_outputs` outputs: one per class, for [`Softmax`](crate::Softmax).
@@ -68,14 +90,19 @@ impl<T: Real, B: Basis> LinearModel<T, B> {
         self.params = Vec::new();
         // A size past the limit gets no memory here, and an error from `validate`.
         let n_params = Some(self.layout().n_params()).filter(|&n| n <= MAX_PARAMS);
-        Self { params: kernel::zeroed(n_params.unwrap_or(0)), ..self }
+        Self::from_parts(
+            self.basis,
+            n_outputs,
+            self.intercept,
+            kernel::zeroed(n_params.unwrap_or(0)),
+        )
     }
 
     /// The same weights, with the intercept held at zero.
     #[must_use]
     pub fn without_intercept(mut self) -> Self {
         self.params.truncate(self.layout().n_weights());
-        Self { intercept: false, ..self }
+        Self::from_parts(self.basis, self.outputs, false, self.params)
     }
 
     /// Sets all parameters: the weights of each output in turn, and then any intercepts.
@@ -83,7 +110,7 @@ impl<T: Real, B: Basis> LinearModel<T, B> {
     /// # Errors
     /// If the count is wrong, or a number is not finite.
     pub fn with_params(self, params: &[T]) -> Result<Self> {
-        Self { params: params.to_vec(), ..self }.checked()
+        Self::from_parts(self.basis, self.outputs, self.intercept, params.to_vec()).checked()
     }
 
     /// The weights `w`. With several outputs, those of each output in turn.
@@ -146,6 +173,7 @@ impl<T: Real, B: Basis> Model for LinearModel<T, B> {
     }
 
     fn params_mut(&mut self) -> DVectorViewMut<'_, T> {
+        self.mark.note_edit();
         self.params.as_mut_slice().into()
     }
 
@@ -160,6 +188,7 @@ impl<T: Real, B: Basis> Model for LinearModel<T, B> {
         });
     }
 
+    #[inline(always)]
     fn active_params(&self, x: Row<T>, visit: &mut impl FnMut(Range<usize>)) {
         if self.basis.is_identity() {
             self.layout().active_params(x, visit)
@@ -176,6 +205,7 @@ impl<T: Real, B: Basis> Model for LinearModel<T, B> {
         self.layout().n_weights()
     }
 
+    #[inline]
     fn validate(&self) -> Result<()> {
         let n_params = self.layout().n_params();
         self.basis.validate()?;
@@ -185,7 +215,13 @@ impl<T: Real, B: Basis> Model for LinearModel<T, B> {
         same_count("parameters", n_params, self.params.len())
     }
 
+    #[inline]
     fn as_linear(&self) -> Option<LinearForm<'_>> {
-        Some(LinearForm { layout: self.layout(), basis: &self.basis })
+        Some(LinearForm {
+            layout: self.layout(),
+            basis: &self.basis,
+            is_plain: self.basis.is_identity(),
+            revision: Some(self.mark.revision),
+        })
     }
 }

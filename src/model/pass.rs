@@ -2,7 +2,7 @@
 
 use crate::data::{Batch, Source};
 use crate::error::{Error, Result};
-use crate::kernel::{self, Matrix, Real, Rows};
+use crate::kernel::{self, Matrix, Real, Rows, precompiled};
 use crate::numeric::parallel;
 use crate::objective::Criterion;
 use crate::portable::*;
@@ -116,6 +116,18 @@ pub(crate) fn accumulate<T: Real>(
     sums: &mut Sums,
     scratch: &mut Scratch,
 ) {
+    precompiled!(add_batch, fn(&dyn Scorer<T>, &dyn BlockLoss, Batch<T>, &mut Sums, &mut Scratch))(
+        scorer, loss, batch, sums, scratch,
+    );
+}
+
+fn add_batch<T: Real>(
+    scorer: &dyn Scorer<T>,
+    loss: &dyn BlockLoss,
+    batch: Batch<T>,
+    sums: &mut Sums,
+    scratch: &mut Scratch,
+) {
     if batch.len() == 1 {
         return accumulate_one(scorer, loss, batch, sums, scratch);
     }
@@ -151,7 +163,7 @@ fn accumulate_here<T: Real>(
         let (outputs, rest) = scratch.0.split_at_mut(block.len() * n_outputs);
         let (values, rest) = rest.split_at_mut(block.len() * n_values);
         let (spare_targets, spare_weights) = rest.split_at_mut(block.len());
-        let targets = block.gather(block.targets, spare_targets);
+        let Some(targets) = block.present_targets(spare_targets) else { continue };
         let weights = block.weights.map(|weights| block.gather(weights, spare_weights));
         let mut into_derivatives = |outputs: &mut [f64]| {
             block.add_offsets(outputs);

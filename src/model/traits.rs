@@ -7,14 +7,14 @@ use nalgebra::{DMatrix, DMatrixView, DMatrixViewMut, DVector, DVectorView, DVect
 use super::blocks;
 use super::form::LinearForm;
 use super::layout::Linear;
-use super::pass::{Scorer, Scratch, Sums, accumulate};
+use super::pass::{BlockLoss, Scorer, Scratch, Sums, accumulate};
 use crate::basis::{Expander, expand_chunk};
 use crate::data::{AsRow, Batch, IntoFeatures, Row, Source, scan_numbered};
 use crate::error::{self, Result, same_count};
 use crate::kernel::{self, Matrix, Real, Rows};
 use crate::loss::{into_probabilities, sigmoid};
 use crate::numeric::parallel;
-use crate::objective::{Objective, TargetCheck, Terms};
+use crate::objective::{Criterion, Objective, TargetCheck, Terms};
 use crate::portable::*;
 
 /// A differentiable map from one example's features to its predictions.
@@ -161,15 +161,12 @@ pub trait Model: Sync {
     }
 
     /// The prediction for one row, for a model with one output.
+    #[inline(always)]
     fn predict_one(&self, x: impl AsRow<Self::Scalar>) -> Result<f64> {
-        self.validate()?;
-        same_count("outputs (`predict_scores` takes any number)", 1, self.n_outputs())?;
-        x.with_row(|x| {
-            let mut output = [0.0];
-            x.check(0, self.n_features())?;
-            self.forward(x.with_offset(0.0), output.as_mut_slice().into());
-            check_outputs(self, x, 0, &output).map(|()| output[0] + x.offset)
-        })
+        x.with_row(
+            #[inline(always)]
+            |x| predict_plainly(self, x).map_or_else(|| predict_checked(self, x), Ok),
+        )
     }
 
     /// All outputs, as a matrix with one row per example.
@@ -229,12 +226,22 @@ pub trait Model: Sync {
     }
 }
 
+#[inline(always)]
 pub(crate) fn params_of<M: Model + ?Sized>(model: &M) -> &[M::Scalar] {
     model.params().into()
 }
 
+#[inline(always)]
 pub(crate) fn params_mut_of<M: Model + ?Sized>(model: &mut M) -> &mut [M::Scalar] {
     model.params_mut().into()
+}
+
+/// The number of parameters that the model reads for `x`.
+#[inline(always)]
+pub(crate) fn n_active<M: Model + ?Sized>(model: &M, x: Row<M::Scalar>) -> usize {
+    let mut count = 0;
+    model.active_params(x, &mut |range| count += range.len());
+    count
 }
 
 /// Any model. Several dense rows go through its batch methods, and other rows one at a time.
@@ -250,11 +257,8 @@ impl<M: Model + ?Sized> Scorer<M::Scalar> for AnyModel<'_, M> {
     }
 
     fn parts(&self, matrix: Matrix<M::Scalar>, rows: Rows, n_sums: usize) -> usize {
-        let mut n_active = 0;
-        if rows.len() > 0 {
-            self.0
-                .active_params(Row::of(matrix, rows.get(0)), &mut |range| n_active += range.len());
-        }
+        let n_active =
+            if rows.len() > 0 { n_active(self.0, Row::of(matrix, rows.get(0))) } else { 0 };
         blocks::parts(rows.len(), n_active.max(matrix.row_size()), n_sums)
     }
 
@@ -313,13 +317,14 @@ pub(crate) fn with_scorer<M: Model + ?Sized, R>(
     expanded: bool,
     work: impl FnOnce(&dyn Scorer<M::Scalar>) -> R,
 ) -> R {
-    match model.as_linear().filter(|LinearForm { basis, .. }| expanded || basis.is_identity()) {
+    match model.as_linear().filter(|form| expanded || form.is_plain) {
         Some(LinearForm { layout, .. }) => work(&Linear { layout, params: params_of(model) }),
         None => work(&AnyModel(model)),
     }
 }
 
 /// Checks that a model and an objective are valid and suit each other.
+#[inline(always)]
 pub(crate) fn check_setup<M: Model + ?Sized>(model: &M, terms: Terms) -> Result<()> {
     model.validate()?;
     terms.validate(model.n_outputs())?;
@@ -333,6 +338,29 @@ pub(crate) fn check_params<T: Real>(params: &[T]) -> Result<()> {
     error::all_finite("a parameter", bad)
 }
 
+/// A plain linear model's prediction, if all is in order. It needs no look at the row first, since
+/// a feature that is not finite would make the prediction so too.
+#[inline(always)]
+fn predict_plainly<M: Model + ?Sized>(model: &M, x: Row<M::Scalar>) -> Option<f64> {
+    let layout = model.as_linear().filter(|form| form.is_plain)?.layout;
+    if layout.outputs != 1 || !x.fits(layout.width) || model.validate().is_err() {
+        return None;
+    }
+    let (weights, intercept) = params_of(model).split_at_checked(layout.width)?;
+    x.prefetch_next();
+    let output = x.dot(weights) + intercept.first().map_or(0.0, |intercept| intercept.widen());
+    Some(output + x.offset).filter(|prediction| prediction.is_finite())
+}
+
+fn predict_checked<M: Model + ?Sized>(model: &M, x: Row<M::Scalar>) -> Result<f64> {
+    model.validate()?;
+    same_count("outputs (`predict_scores` takes any number)", 1, model.n_outputs())?;
+    let mut output = [0.0];
+    x.check(0, model.n_features())?;
+    model.forward(x.with_offset(0.0), output.as_mut_slice().into());
+    check_outputs(model, x, 0, &output).map(|()| output[0] + x.offset)
+}
+
 fn outputs_by_row<'a, M: Model + ?Sized>(
     model: &M,
     x: impl IntoFeatures<'a, M::Scalar>,
@@ -342,7 +370,7 @@ fn outputs_by_row<'a, M: Model + ?Sized>(
     model.validate()?;
     error::positive("the number of outputs", width as f64)?;
     features.check_width(model.n_features())?;
-    let plain = model.as_linear().is_some_and(|LinearForm { basis, .. }| basis.is_identity());
+    let plain = model.as_linear().is_some_and(|form| form.is_plain);
     let matrix = if plain { features.in_place() } else { features.matrix() };
     let rows = Rows::first(features.n_rows());
     let mut outputs = vec![0.0; rows.len() * width];
@@ -391,14 +419,34 @@ fn evaluate<M: Model + ?Sized>(
     n_params: usize,
 ) -> Result<(f64, Vec<f64>)> {
     check_setup(model, terms)?;
-    let mut targets = TargetCheck::new(terms.criterion);
+    let means = mean_over(model, data, terms.criterion, &terms.criterion, n_params)?;
+    let weights = &params_of(model)[..model.n_penalized()];
+    let penalty = terms.penalty;
+    let value = means.value(0) + penalty.value(weights);
+    let mut gradient = means.into_gradient();
+    for (slope, weight) in gradient.iter_mut().zip(weights) {
+        *slope += penalty.slope(weight.widen());
+    }
+    Ok((value, gradient))
+}
+
+/// The mean of `loss` over `data`, and its gradient unless `n_params` is zero. The targets have to
+/// suit the `criterion`.
+pub(crate) fn mean_over<M: Model + ?Sized>(
+    model: &M,
+    data: &dyn Source<M::Scalar>,
+    criterion: Criterion,
+    loss: &dyn BlockLoss,
+    n_params: usize,
+) -> Result<Sums> {
+    let mut targets = TargetCheck::new(criterion);
     let mut sums = Sums::new(n_params);
     let mut scratch = Scratch::default();
     scan_numbered(data, model.n_features(), |chunk, first_row| {
         targets.add(chunk.batch_in_place(), first_row)?;
         let mut add = |batch: Batch<M::Scalar>| {
             with_scorer(model, true, |scorer| {
-                accumulate(scorer, &terms.criterion, batch, &mut sums, &mut scratch)
+                accumulate(scorer, loss, batch, &mut sums, &mut scratch)
             });
             Ok(())
         };
@@ -414,13 +462,5 @@ fn evaluate<M: Model + ?Sized>(
             }
         }
     })?;
-    let means = sums.into_means(data)?;
-    let weights = &params_of(model)[..model.n_penalized()];
-    let penalty = terms.penalty;
-    let value = means.value(0) + penalty.value(weights);
-    let mut gradient = means.into_gradient();
-    for (slope, weight) in gradient.iter_mut().zip(weights) {
-        *slope += penalty.slope(weight.widen());
-    }
-    Ok((value, gradient))
+    sums.into_means(data)
 }

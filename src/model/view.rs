@@ -60,6 +60,6 @@ impl<T: Real> Model for LinearView<'_, T> {
     }
 
     fn as_linear(&self) -> Option<LinearForm<'_>> {
-        Some(LinearForm { layout: self.layout, basis: &self.basis })
+        Some(LinearForm { layout: self.layout, basis: &self.basis, is_plain: true, revision: None })
     }
 }

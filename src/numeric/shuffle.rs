@@ -8,6 +8,9 @@ use crate::kernel::prefetch;
 /// The seed of everything that the user has not seeded.
 pub(crate) const DEFAULT_SEED: u64 = 0;
 
+/// 2⁶⁴ divided by the golden ratio. Its multiples are spread evenly over all 64-bit numbers.
+pub(crate) const GOLDEN_GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
+
 /// Spreads every input bit over the output (the SplitMix64 finaliser).
 #[inline(always)]
 pub(crate) fn mix(mut bits: u64) -> u64 {
@@ -20,7 +23,7 @@ pub(crate) fn mix(mut bits: u64) -> u64 {
 /// threads can draw in any order.
 #[inline(always)]
 pub(crate) fn random_at(position: u64) -> u64 {
-    mix(position.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    mix(position.wrapping_mul(GOLDEN_GAMMA))
 }
 
 /// An independent generator for each `stream` of a `seed`.

@@ -4,6 +4,7 @@ use core::fmt;
 
 use crate::error::{self, Result, same_count};
 use crate::loss::{Loss, VectorLoss, cross_entropy, probe};
+use crate::numeric::shuffle::mix;
 use crate::objective::penalty::Penalty;
 
 #[derive(Clone, Copy, Debug)]
@@ -13,14 +14,22 @@ pub struct Terms<'a> {
 }
 
 impl Terms<'_> {
-    /// Numbers that tell one objective from another.
-    pub fn fingerprint(self) -> [f64; 4] {
-        let value = |prediction: f64| match self.criterion {
+    /// A checksum that tells one objective from another. It is never zero.
+    pub fn fingerprint(self) -> u64 {
+        /// The labels of two classes come first. Then there is a share, and two amounts.
+        const TARGETS: [f64; 6] = [-1.0, 0.0, 1.0, 0.3, 7.5, 1e6];
+        const N_LABELS: usize = 3;
+        let add = |sum: u64, number: f64| mix(sum ^ number.to_bits());
+        let settings = [self.criterion.n_outputs() as f64, self.penalty.l1, self.penalty.l2];
+        let mut sum = settings.into_iter().fold(0, add);
+        if let Criterion::Scalar(loss) = self.criterion {
+            let targets = if loss.is_binary() { &TARGETS[..N_LABELS] } else { &TARGETS };
+            let values = targets.iter().flat_map(|&target| probe::telltale_values(loss, target));
             // Machines may differ in the last digits of `exp` and `ln`.
-            Criterion::Scalar(loss) => f64::from(loss.value(prediction, 1.0) as f32),
-            other => other.n_outputs() as f64,
-        };
-        [value(0.25), value(-1e12), self.penalty.l1, self.penalty.l2]
+            let rounded = |value: Option<f64>| value.map_or(f32::MAX, |value| value as f32).into();
+            sum = values.map(rounded).fold(sum, add);
+        }
+        sum | 1
     }
 
     /// Checks the settings, and that a model with `n_outputs` outputs fits.
@@ -93,7 +102,6 @@ impl Criterion<'_> {
                 value
             }
             Self::Vector(loss) => loss.evaluate(outputs.into(), target),
-            // A row without weight may have any target.
             Self::Softmax(classes) => cross_entropy(outputs, (target as usize).min(classes - 1)),
         }
     }

@@ -64,7 +64,7 @@ impl Posterior {
         setting: Setting,
         work: &mut OnlineWork,
     ) -> Changed {
-        self.totals.objective = setting.objective();
+        self.totals.objective = setting.terms.fingerprint();
         if self.is_surprised(setting) {
             self.totals.last_surprise = self.sample.offered;
         }

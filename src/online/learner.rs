@@ -7,21 +7,22 @@ use super::sample::LEAST_ROWS;
 use super::share::Share;
 use super::warm::WarmStart;
 use super::work::OnlineWork;
-use crate::data::Source;
+use crate::data::{Batch, Row, Source};
 use crate::error::{self, Error, Result, same_count};
 use crate::kernel::{self, Real};
-use crate::model::{Layout, LinearForm, LinearView, Model, check_params, params_mut_of, params_of};
+use crate::model::{
+    Changes, Imprint, Layout, Linear, LinearView, Model, check_params, params_mut_of, params_of,
+};
 use crate::objective::{Criterion, Objective, Terms};
-use crate::optimizer::driver::{Examples, Exchange, Learner, Pace, Sharing, Stability};
+use crate::optimizer::driver::{
+    Distributed, Example, Examples, Exchange, Learner, Pace, Stability,
+};
 
 /// The square of a larger value would overflow.
 const MAX_VALUE: f64 = 1e140;
 /// A shorter half-life counts as this one. It already leaves a thousandth of the row before.
 const LEAST_HALF_LIFE: f64 = 0.1;
-/// The checksum of a wide model covers only this many slots, so that a step stays O(non-zeros).
-const SIGNED_SLOTS: usize = 8;
-pub const NOT_LINEAR: Error =
-    Error::Unsupported("Online needs a linear model; use SelfTuning or Sgd");
+pub const NOT_LINEAR: Error = Error::Unsupported("Online needs a linear model; use SelfTuning");
 
 #[derive(Clone, Debug, Default)]
 pub struct OnlineLearner {
@@ -37,18 +38,19 @@ pub struct OnlineLearner {
 struct Call {
     is_epoch: bool,
     has_learned: bool,
+    is_repeat: bool,
+    /// What a step has written to the model. It is `None` once that has been all of it.
+    changes: Option<Changes>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct OnlineState {
     /// It is `None` before the first row.
     pub posterior: Option<Posterior>,
-    /// A checksum of the weights that the last call left in the model, if that is known.
-    pub signature: Option<u64>,
     /// Whether the last call was an epoch. The model then has the weights of a round that was
     /// ended on a copy, so that the size of the chunks does not change the learner's course.
     pub is_mid_round: bool,
-    /// Whether the next epoch has the same rows as the last.
+    /// Whether the user has said that the next epoch has the same rows as the last.
     pub expects_same_rows: bool,
     /// The wild rows that are not in the posterior's count.
     pub earlier_wild_rows: u64,
@@ -77,24 +79,22 @@ impl Learner for OnlineLearner {
         data: Option<&dyn Source<M::Scalar>>,
         loss: &dyn Objective,
     ) -> Result<()> {
-        let Some(LinearForm { layout, .. }) = model.as_linear() else { return Err(NOT_LINEAR) };
-        let terms = loss.terms();
-        if let Criterion::Vector(_) = terms.criterion {
-            return Err(Error::Unsupported(
-                "Online cannot fit a loss of your own with several outputs; use Sgd",
-            ));
-        }
+        let layout = supported_layout(model, loss.terms())?;
         state.check_layout(layout)?;
         if self.share.take().is_some() {
             // A failed epoch has left its rows in the tally.
             self.work.tally = Default::default();
         }
         self.work.prepare(layout);
-        self.call = Call { is_epoch: data.is_some(), has_learned: false };
+        self.call = Call {
+            is_epoch: data.is_some(),
+            has_learned: false,
+            is_repeat: data.is_some_and(|data| data.is_repeat() || state.expects_same_rows),
+            changes: Some(Changes::default()),
+        };
         Ok(())
     }
 
-    #[inline(always)]
     fn learn<M: Model>(
         &mut self,
         state: &mut OnlineState,
@@ -102,11 +102,21 @@ impl Learner for OnlineLearner {
         mut examples: Examples<M::Scalar>,
         loss: &dyn Objective,
     ) -> Result<f64> {
-        examples.through_basis(
-            model,
-            #[inline(always)]
-            |view, rows| self.learn_rows(state, view, rows, loss.terms()),
-        )
+        examples.through_basis(model, |view, rows| self.learn_rows(state, view, rows, loss.terms()))
+    }
+
+    #[inline(always)]
+    fn step<M: Model>(
+        &mut self,
+        state: &mut OnlineState,
+        model: &mut M,
+        example: Example<M::Scalar>,
+        loss: &dyn Objective,
+    ) -> Result<f64> {
+        if model.as_linear().is_some_and(|form| form.is_plain) {
+            return self.learn_one(state, model, example, loss.terms());
+        }
+        example.learn_alone(|examples| self.learn(state, model, examples, loss))
     }
 
     #[inline(always)]
@@ -122,20 +132,18 @@ impl Learner for OnlineLearner {
         };
         let mut wild_rows = posterior.totals.wild_rows;
         if self.call.is_epoch {
-            let mut copy = posterior.clone();
-            copy.end_round(RoundEnding::Final, self.setting(loss.terms()), &mut self.work);
-            copy.publish(Changed::Everything, &self.work, params_mut_of(model));
-            wild_rows = copy.totals.wild_rows;
+            wild_rows = self.publish_whole_round(posterior, params_mut_of(model), loss.terms());
         }
-        state.signature = Some(signature(posterior, params_of(model)));
         state.is_mid_round = self.call.is_epoch;
         state.expects_same_rows = false;
         state.wild_rows = state.earlier_wild_rows + wild_rows;
         Ok(())
     }
 
-    fn expect_same_rows(&self, state: &mut OnlineState) {
-        state.expects_same_rows = true;
+    /// The edited model is a new start.
+    fn edited(&self, state: &mut OnlineState) {
+        let wild_rows = state.wild_rows;
+        *state = OnlineState { earlier_wild_rows: wild_rows, wild_rows, ..OnlineState::default() };
     }
 
     fn rate(&self, _: &OnlineState) -> f64 {
@@ -153,24 +161,29 @@ impl Learner for OnlineLearner {
         state.wild_rows
     }
 
+    #[inline]
     fn stability(&self, _: &OnlineState) -> Stability {
         Stability::Unconditional
     }
 
-    fn pause<M: Model>(
+    fn show<M: Model>(
         &mut self,
         state: &mut OnlineState,
         model: &mut M,
         _: &dyn Objective,
+        look: &mut dyn FnMut(&Self, &OnlineState, &M),
     ) -> Result<()> {
         if let Some(posterior) = &state.posterior {
-            posterior.publish(Changed::Everything, &self.work, params_mut_of(model));
+            posterior.publish_everything(params_mut_of(model));
         }
+        look(self, state, model);
         Ok(())
     }
+}
 
-    fn sharing(&self) -> Result<Sharing> {
-        Ok(Sharing::Paced { setting: self.rows_per_halving() })
+impl Distributed for OnlineLearner {
+    fn pacing_setting(&self) -> f64 {
+        self.rows_per_halving()
     }
 
     fn plan_exchange<M: Model>(
@@ -181,13 +194,9 @@ impl Learner for OnlineLearner {
         loss: &dyn Objective,
     ) -> Result<u64> {
         let setting = self.setting(loss.terms());
-        let layout = model.as_linear().ok_or(NOT_LINEAR)?.layout;
         let posterior = match &mut state.posterior {
             Some(posterior) if self.call.has_learned => posterior,
-            _ => {
-                let model = &mut LinearView::new(layout, params_mut_of(model));
-                self.resume(state, model, pace.mean_weight(), setting)?
-            }
+            _ => self.resume(state, model, pace.mean_weight(), setting)?,
         };
         let (share, rows) = Share::open(posterior, setting, pace);
         self.share = Some(share);
@@ -222,14 +231,38 @@ impl OnlineLearner {
         Setting { terms, half_life: self.rows_per_halving() }
     }
 
-    /// Adds all that the `other` state has learned, and writes the result to `model`.
+    /// The model's imprint after a step, given the one from before it.
+    #[inline(always)]
+    pub fn imprint_after_step<M: Model>(&self, before: Imprint, model: &M) -> Imprint {
+        match self.call.changes {
+            Some(changes) => before.after(changes, model),
+            None => Imprint::of(model),
+        }
+    }
+
+    /// Ends the round on a copy, and writes the result to `params`. Returns the copy's wild rows.
+    #[inline(never)]
+    fn publish_whole_round<T: Real>(
+        &mut self,
+        posterior: &Posterior,
+        params: &mut [T],
+        terms: Terms,
+    ) -> u64 {
+        let mut copy = posterior.clone();
+        copy.end_round(RoundEnding::Final, self.setting(terms), &mut self.work);
+        copy.publish_everything(params);
+        copy.totals.wild_rows
+    }
+
+    /// Adds all that the `other` state has learned, and writes the result to `model`. Returns whether
+    /// there was anything to add.
     pub fn merge<M: Model>(
         &mut self,
         state: &mut OnlineState,
         model: &mut M,
         (other_learner, other): (&Self, &OnlineState),
         loss: &dyn Objective,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let setting = self.setting(loss.terms());
         let layout = model.as_linear().ok_or(NOT_LINEAR)?.layout;
         if self.half_life != other_learner.half_life {
@@ -241,11 +274,11 @@ impl OnlineLearner {
             if posterior.layout.intercept != layout.intercept {
                 return Err(Error::Mismatch("having an intercept"));
             }
-            if ![0, setting.objective()].contains(&posterior.totals.objective) {
+            if ![0, setting.terms.fingerprint()].contains(&posterior.totals.objective) {
                 return Err(Error::Mismatch("their loss or penalty"));
             }
         }
-        let Some(mut added) = other.posterior.clone() else { return Ok(()) };
+        let Some(mut added) = other.posterior.clone() else { return Ok(false) };
         self.begin(state, model, None, loss)?;
         let work = &mut self.work;
         work.forget_room();
@@ -262,17 +295,15 @@ impl OnlineLearner {
         // Features that no row had are not published, and keep their starting weights.
         let start = posterior.warm.as_ref().map_or(&[][..], |warm| &warm.params);
         params.iter_mut().zip(start).for_each(|(param, &start)| *param = Real::narrow(start));
-        posterior.publish(Changed::Everything, work, params);
-        state.signature = Some(signature(posterior, params));
+        posterior.publish_everything(params);
         state.is_mid_round = false;
         state.expects_same_rows = false;
         state.earlier_wild_rows += other.earlier_wild_rows;
         state.wild_rows = state.earlier_wild_rows + posterior.totals.wild_rows;
-        Ok(())
+        Ok(true)
     }
 
     /// Returns the sum of the rows' weighted losses from before they were learned.
-    #[inline(always)]
     fn learn_rows<T: Real>(
         &mut self,
         state: &mut OnlineState,
@@ -280,7 +311,13 @@ impl OnlineLearner {
         examples: &mut Examples<T>,
         terms: Terms,
     ) -> Result<f64> {
-        check_size(examples)?;
+        check_sizes(examples)?;
+        if !self.call.is_epoch {
+            let learn = |example: Example<T>| {
+                Ok(example.weight * self.learn_one(state, model, example, terms)?)
+            };
+            return examples.map(learn).sum();
+        }
         let setting = self.setting(terms);
         if let Some((share, posterior)) = self.share.as_mut().zip(state.posterior.as_ref()) {
             share.learn(posterior, examples.batch, setting, &mut self.work);
@@ -290,57 +327,68 @@ impl OnlineLearner {
             Some(posterior) if self.call.has_learned => posterior,
             _ => self.resume(state, model, examples.batch.weight(0), setting)?,
         };
-        if self.call.is_epoch {
-            let (total, _) = posterior.learn(examples.batch, setting, &mut self.work);
-            examples.take_batch(examples.len());
-            return Ok(total / examples.seen.mean_weight());
-        }
+        let (total, _) = posterior.learn(examples.batch, setting, &mut self.work);
+        examples.take_batch(examples.len());
+        Ok(total / examples.seen.mean_weight())
+    }
 
-        let row = &examples.batch;
-        let weight = row.weight(0);
-        let (total, changed) = if posterior.is_narrow() {
-            let x = row.row_with_offset(0);
-            let target = row.target(0);
+    /// Learns the row of a single step, and returns its loss. The row has been through any basis.
+    #[inline(always)]
+    fn learn_one<M: Model>(
+        &mut self,
+        state: &mut OnlineState,
+        model: &mut M,
+        Example { x, target, sample_weight, .. }: Example<M::Scalar>,
+        terms: Terms,
+    ) -> Result<f64> {
+        let setting = self.setting(terms);
+        let posterior = match &mut state.posterior {
+            Some(posterior) if !(posterior.round.is_repeat || state.is_mid_round) => posterior,
+            _ => self.resume(state, model, sample_weight, setting)?,
+        };
+        self.call.has_learned = true;
+        let (loss, changed) = if posterior.is_narrow() {
             let scores = &mut self.work.scores;
-            model.forward(x.with_offset(0.0), scores.as_mut_slice().into());
+            Linear { layout: posterior.layout, params: params_of(model) }.forward_row(x, scores);
             x.add_offset(scores);
             let loss = terms.criterion.evaluate(scores, target);
-            (weight * loss, posterior.learn_later(x, (target, weight), setting, &mut self.work))
+            (loss, posterior.learn_later(x, (target, sample_weight), setting, &mut self.work))
         } else {
-            posterior.learn(*row, setting, &mut self.work)
+            let mut bounds = [0; 2];
+            let row = Batch {
+                weights: Some(&[sample_weight]),
+                ..Batch::single(&x, &target, &mut bounds)
+            };
+            let (total, changed) = posterior.learn(row, setting, &mut self.work);
+            (total / sample_weight, changed)
         };
         if changed != Changed::Nothing {
-            posterior.publish(changed, &self.work, model.params);
+            posterior.publish(changed, &self.work, params_mut_of(model), &mut self.call.changes);
         }
         // The first rows settle how much room the sample needs.
         if !self.work.has_room() || posterior.sample.offered <= LEAST_ROWS as u64 {
             posterior.reserve(&mut self.work);
         }
-        examples.seen.rows += 1;
-        examples.seen.weight += weight;
-        Ok(total / examples.seen.mean_weight())
+        Ok(loss)
     }
 
-    /// Gets the posterior ready for a call's first row, which has this `weight`. A model whose
-    /// weights are not those that the last call left is a new start.
-    #[inline]
-    fn resume<'s, T: Real>(
+    /// Gets the posterior ready for a call's first row, which has this `weight`.
+    #[inline(never)]
+    fn resume<'s, M: Model>(
         &mut self,
         state: &'s mut OnlineState,
-        model: &mut LinearView<T>,
+        model: &mut M,
         weight: f64,
         setting: Setting,
     ) -> Result<&'s mut Posterior> {
-        let is_own = |posterior: &Posterior| {
-            state.signature.is_none_or(|known| known == signature(posterior, model.params))
-        };
-        if !state.posterior.as_ref().is_some_and(is_own) {
-            check_params(model.params)?;
-            let wild_rows = state.wild_rows;
-            *state =
-                OnlineState { earlier_wild_rows: wild_rows, wild_rows, ..OnlineState::default() };
+        let layout = model.as_linear().ok_or(NOT_LINEAR)?.layout;
+        let is_new = state.posterior.is_none();
+        if is_new {
+            check_params(params_of(model))?;
+            self.call.changes = None;
+            self.work.forget_room();
         }
-        let start = || Posterior::new(model.layout, WarmStart::new(model.params), weight);
+        let start = || Posterior::new(layout, WarmStart::new(params_of(model)), weight);
         let posterior = state.posterior.get_or_insert_with(start);
         if self.call.is_epoch {
             posterior.learn_waiting(setting, &mut self.work);
@@ -348,40 +396,47 @@ impl OnlineLearner {
             // A failed epoch puts a copy in its place, and a copy has no spare room.
             self.work.forget_room();
         }
-        let is_repeat = state.expects_same_rows && self.call.is_epoch;
+        let is_repeat = self.call.is_repeat && !is_new;
         if is_repeat || posterior.round.is_repeat || (state.is_mid_round && !self.call.is_epoch) {
             posterior.end_round(RoundEnding::Final, setting, &mut self.work);
             posterior.set_repeat(is_repeat, &mut self.work);
-            posterior.publish(Changed::Everything, &self.work, model.params);
+            posterior.publish_everything(params_mut_of(model));
+            self.call.changes = None;
         }
         self.call.has_learned = true;
         Ok(posterior)
     }
 }
 
-/// Refuses values whose squares would overflow.
+/// The model's layout, if `Online` can train it under this loss.
 #[inline(always)]
-fn check_size<T: Real>(examples: &Examples<T>) -> Result<()> {
+pub fn supported_layout<M: Model>(model: &M, terms: Terms) -> Result<Layout> {
+    let Some(form) = model.as_linear() else { return Err(NOT_LINEAR) };
+    match terms.criterion {
+        Criterion::Vector(_) => Err(Error::Unsupported(
+            "Online cannot fit a loss of your own with several outputs; use SelfTuning",
+        )),
+        _ => Ok(form.layout),
+    }
+}
+
+/// Refuses a row with values whose squares would overflow. `largest` bounds its features.
+#[inline(always)]
+pub fn check_size<T: Real>(x: Row<T>, target: f64, largest: f64) -> Result<()> {
+    let has_large_feature = largest > MAX_VALUE && kernel::largest(x.values) > MAX_VALUE;
+    if has_large_feature || target.abs() > MAX_VALUE || x.offset.abs() > MAX_VALUE {
+        return Err(Error::Overflow);
+    }
+    Ok(())
+}
+
+fn check_sizes<T: Real>(examples: &Examples<T>) -> Result<()> {
     let rows = &examples.batch;
     let is_large = |value: f64| value.abs() > MAX_VALUE;
-    let may_be_large = examples.largest > MAX_VALUE
+    let may_be_large = is_large(examples.largest)
         || (0..rows.len())
             .fold(false, |any, at| any | is_large(rows.target(at)) | is_large(rows.offset(at)));
     // A row of weight zero is not among these, and may hold anything.
-    let has_large = |at| {
-        is_large(rows.target(at))
-            || is_large(rows.offset(at))
-            || is_large(kernel::largest(rows.row(at).values))
-    };
-    if may_be_large && (0..rows.len()).any(has_large) { Err(Error::Overflow) } else { Ok(()) }
-}
-
-/// A checksum of enough of the parameters to tell one fit from another.
-fn signature<T: Real>(posterior: &Posterior, params: &[T]) -> u64 {
-    let add = |sum: u64, param: &T| sum.rotate_left(7) ^ param.widen().to_bits();
-    if posterior.is_narrow() {
-        return params.iter().fold(0, add);
-    }
-    let columns = posterior.columns.by_slot.iter().take(SIGNED_SLOTS);
-    columns.map(|column| &params[column.feature]).chain(params.last()).fold(0, add)
+    (0..rows.len() * usize::from(may_be_large))
+        .try_for_each(|at| check_size(rows.row_with_offset(at), rows.target(at), examples.largest))
 }

@@ -57,15 +57,15 @@ mod work;
 
 use nalgebra::DVector;
 
-use self::learner::{NOT_LINEAR, OnlineLearner};
+use self::learner::{NOT_LINEAR, OnlineLearner, check_size, supported_layout};
 use crate::basis::with_expanded_row;
 use crate::data::{AsRow, Source};
 use crate::error::{Result, same_count};
-use crate::model::{Model, check_setup};
+use crate::model::{Imprint, Model, check_setup};
 use crate::objective::Objective;
-use crate::optimizer::call::FitCall;
-use crate::optimizer::driver::{Stochastic, forward_optimizer, row_order, step_weighted};
-use crate::optimizer::report::{Epoch, Report};
+use crate::optimizer::driver::{Stochastic, forward_optimizer, row_order};
+use crate::optimizer::fitting::Fitting;
+use crate::optimizer::report::Epoch;
 use crate::optimizer::traits::Optimizer;
 
 /// Stochastic descent for linear models that needs no step size and no scaling, and comes close to
@@ -103,9 +103,8 @@ impl Online {
     /// Makes old rows fade, so that the model follows data that drifts. A row's weight halves each
     /// time that `rows` more rows have arrived.
     #[must_use]
-    pub fn with_half_life(mut self, rows: f64) -> Self {
-        self.0.learner.half_life = Some(rows);
-        self
+    pub fn with_half_life(self, rows: f64) -> Self {
+        Self(self.0.with_setting(|learner| learner.half_life = Some(rows)))
     }
 
     /// Learns from one example of mean weight, and returns its loss from before the update. The
@@ -116,6 +115,7 @@ impl Online {
     ///
     /// # Errors
     /// For bad input, or a model that is not linear. Nothing has changed then.
+    #[inline(always)]
     pub fn step<M: Model>(
         &mut self,
         model: &mut M,
@@ -123,10 +123,34 @@ impl Online {
         target: f64,
         loss: &dyn Objective,
     ) -> Result<f64> {
-        self.0.step(model, x, target, loss)
+        self.step_weighted(model, x, target, self.0.mean_weight(), loss)
     }
 
-    step_weighted!();
+    /// Like [`step`](Self::step), with a [sample weight](crate::Dataset::with_weights). The
+    /// loss that it returns is not weighted.
+    #[inline(always)]
+    pub fn step_weighted<M: Model>(
+        &mut self,
+        model: &mut M,
+        x: impl AsRow<M::Scalar>,
+        target: f64,
+        weight: f64,
+        loss: &dyn Objective,
+    ) -> Result<f64> {
+        self.0.step_and_imprint(
+            model,
+            (x, target, weight),
+            loss,
+            #[inline(always)]
+            |model, example| {
+                supported_layout(model, loss.terms())?;
+                check_size(example.x, example.target, example.largest)
+            },
+            #[inline(always)]
+            |learner, before, model| Some(learner.imprint_after_step(before, model)),
+        )
+    }
+
     row_order!();
 
     /// Says that the next epoch has the same rows as the last one, so that they do not count as new
@@ -168,8 +192,11 @@ impl Online {
         loss: &dyn Objective,
     ) -> Result<()> {
         check_setup(model, loss.terms())?;
-        let Stochastic { learner, progress, .. } = &mut self.0;
-        learner.merge(&mut progress.state, model, (&other.0.learner, other.0.state()), loss)?;
+        let (learner, state) = self.0.learner_mut();
+        if learner.merge(state, model, (other.0.learner(), other.0.state()), loss)? {
+            self.0.imprint = Imprint::of(model);
+        }
+        let progress = &mut self.0.progress;
         progress.counts.seen.rows += other.0.progress.counts.seen.rows;
         progress.counts.seen.weight += other.0.progress.counts.seen.weight;
         Ok(())
@@ -236,4 +263,4 @@ impl Default for Online {
     }
 }
 
-forward_optimizer!([] Online);
+forward_optimizer!([] Online, Stochastic::join_workers);

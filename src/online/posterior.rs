@@ -17,7 +17,6 @@ use super::work::{BLOCK_ROWS, OnlineWork};
 use crate::data::Row;
 use crate::kernel::{self, Real};
 use crate::model::Layout;
-use crate::numeric::shuffle::mix;
 use crate::objective::{Criterion, Terms};
 use crate::portable::*;
 
@@ -33,13 +32,6 @@ pub struct Setting<'a> {
     pub terms: Terms<'a>,
     /// It is infinite if nothing is forgotten.
     pub half_life: f64,
-}
-
-impl Setting<'_> {
-    /// A checksum of the loss and the penalties. It is never zero.
-    pub fn objective(self) -> u64 {
-        self.terms.fingerprint().iter().fold(0, |sum, number| mix(sum ^ number.to_bits())) | 1
-    }
 }
 
 #[derive(Clone, Debug)]

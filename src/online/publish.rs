@@ -3,6 +3,7 @@
 use super::posterior::Posterior;
 use super::work::OnlineWork;
 use crate::kernel::Real;
+use crate::model::Changes;
 
 /// Which of the model's weights are out of date. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,26 +20,47 @@ pub enum Changed {
 }
 
 impl Posterior {
-    pub fn publish<T: Real>(&self, changed: Changed, work: &OnlineWork, params: &mut [T]) {
+    /// Writes what has `changed`, and adds that to any `changes` that are being counted.
+    pub fn publish<T: Real>(
+        &self,
+        changed: Changed,
+        work: &OnlineWork,
+        params: &mut [T],
+        changes: &mut Option<Changes>,
+    ) {
         let of_row = work.row.row().indices.unwrap_or_default().iter();
         match changed {
             Changed::Nothing => {}
-            Changed::Row => self.publish_slots(of_row.copied(), params),
+            Changed::Row => self.publish_slots(of_row.copied(), params, changes),
             Changed::Sample => {
-                self.publish_slots(of_row.chain(&work.design.slots).copied(), params)
+                self.publish_slots(of_row.chain(&work.design.slots).copied(), params, changes)
             }
-            Changed::Slots => self.publish_slots(0..self.columns.len(), params),
+            Changed::Slots => self.publish_slots(0..self.columns.len(), params, changes),
             Changed::Everything => {
-                // Without a warm start, those weights are zero. With one, they have not changed.
-                if self.warm.is_none() {
-                    params.fill(T::zero());
-                }
-                self.publish_slots(0..self.columns.len(), params);
+                self.publish_everything(params);
+                *changes = None;
             }
         }
     }
 
-    fn publish_slots<T: Real>(&self, slots: impl Iterator<Item = usize> + Clone, params: &mut [T]) {
+    pub fn publish_everything<T: Real>(&self, params: &mut [T]) {
+        // Without a warm start, weights that have no slot are zero. With one, they have not changed.
+        if self.warm.is_none() {
+            params.fill(T::zero());
+        }
+        self.publish_slots(0..self.columns.len(), params, &mut None);
+    }
+
+    fn publish_slots<T: Real>(
+        &self,
+        slots: impl Iterator<Item = usize> + Clone,
+        params: &mut [T],
+        changes: &mut Option<Changes>,
+    ) {
+        let mut write = |params: &mut [T], at: usize, value: f64| match changes {
+            Some(changes) => changes.write(params, at, T::narrow(value)),
+            None => params[at] = T::narrow(value),
+        };
         let Self { layout, columns, .. } = self;
         let share = self.warm.as_ref().map_or(1.0, |warm| warm.share);
         let start = |at: usize| self.warm.as_ref().map_or(0.0, |warm| warm.params[at]);
@@ -46,7 +68,7 @@ impl Posterior {
             let place_of = |slot: usize| output * layout.width + columns.by_slot[slot].feature;
             for slot in slots.clone().filter(|&slot| slot > 0) {
                 let at = place_of(slot);
-                params[at] = T::narrow(start(at) + share * store.weight(slot));
+                write(params, at, start(at) + share * store.weight(slot));
             }
             if let Some(intercept) = layout.intercept_of(output) {
                 // This uses the weights as they were rounded, so that a large origin still cancels.
@@ -56,7 +78,7 @@ impl Posterior {
                 };
                 let shift: f64 = columns.shifted.iter().map(shift_by).sum();
                 let change = share * (self.base[output] + store.weight(0)) - shift;
-                params[intercept] = T::narrow(start(intercept) + change);
+                write(params, intercept, start(intercept) + change);
             }
         }
     }

@@ -18,7 +18,8 @@ use super::work::OnlineWork;
 use crate::data::{Batch, RowBuffer, Source, gather};
 use crate::error::Result;
 use crate::kernel::{self, Real};
-use crate::optimizer::driver::{Pace, Seen};
+use crate::optimizer::driver::Pace;
+use crate::optimizer::guard::Seen;
 use crate::portable::*;
 
 #[derive(Clone, Debug)]

@@ -1,7 +1,5 @@
 //! Showing a fit to its caller while it runs.
 
-use core::fmt;
-
 use super::report::Epoch;
 
 /// How far a call of [`fit_with_progress`](crate::Optimizer::fit_with_progress) has come.
@@ -21,7 +19,7 @@ pub struct Progress {
 }
 
 /// Counts what a fit does, for its callback.
-pub struct Watcher<'a, M> {
+pub struct Reporter<'a, M> {
     proceed: &'a mut dyn FnMut(&M, &Progress) -> bool,
     /// The callback is due at each multiple of this many updates.
     every: u64,
@@ -35,7 +33,7 @@ pub struct Watcher<'a, M> {
     has_halted: bool,
 }
 
-impl<'a, M> Watcher<'a, M> {
+impl<'a, M> Reporter<'a, M> {
     pub(super) fn new(every: u64, proceed: &'a mut dyn FnMut(&M, &Progress) -> bool) -> Self {
         Self {
             proceed,
@@ -86,11 +84,5 @@ impl<'a, M> Watcher<'a, M> {
         }
         self.earlier_rows = self.rows;
         self.earlier_updates += epoch.updates;
-    }
-}
-
-impl<M> fmt::Debug for Watcher<'_, M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Watcher").field("every", &self.every).finish_non_exhaustive()
     }
 }

@@ -1,11 +1,11 @@
 //! The `Optimizer` trait, and the loop over epochs.
 
-use super::call::FitCall;
-use super::progress::{Progress, Watcher};
+use super::fitting::{FitRows, Fitting};
+use super::progress::{Progress, Reporter};
 use super::report::{Epoch, Report};
-use crate::data::{Dataset, Source};
+use crate::data::Source;
 use crate::error::{self, Error, Result};
-use crate::model::{Model, check_params, params_of};
+use crate::model::Model;
 use crate::objective::Objective;
 use crate::portable::*;
 use crate::stop::StopReason;
@@ -54,6 +54,17 @@ use crate::stop::StopReason;
 /// }
 /// # Ok::<(), talweg::Error>(())
 /// ```
+///
+/// # Wrapping an optimizer
+///
+/// Four methods carry all that an optimizer does: [`epoch`](Self::epoch), [`fit_epoch`](Self::fit_epoch),
+/// [`end_fit`](Self::end_fit) and [`reset`](Self::reset). A wrapper that forwards them equals what it
+/// wraps, bit for bit. [`EarlyStopping`](crate::EarlyStopping) is an example.
+///
+/// One that forwards only `epoch` trains the same model, and `fit` still judges it. But it gets no
+/// callbacks inside an epoch, and each of its epochs is a whole fit of [`Auto`](crate::Auto).
+///
+/// `Box<dyn Optimizer<M>>` and `&mut O` are optimizers too.
 pub trait Optimizer<M: Model> {
     /// Trains on every row once. The stochastic optimizers keep their step count and state between
     /// calls, so `data` may be the next chunk of a stream.
@@ -71,8 +82,8 @@ pub trait Optimizer<M: Model> {
     /// Trains for `max_epochs` epochs, or until the optimizer has finished.
     ///
     /// # Errors
-    /// As for [`epoch`](Self::epoch). The epochs that were completed are kept. A stochastic optimizer
-    /// also reports divergence if the model that it would return is unusable.
+    /// As for [`epoch`](Self::epoch). The epochs that were completed are kept. It also reports
+    /// divergence if the model that it would return is unusable, whichever optimizer made it.
     fn fit(
         &mut self,
         model: &mut M,
@@ -84,7 +95,7 @@ pub trait Optimizer<M: Model> {
     }
 
     /// Like [`fit`](Self::fit), but calls `proceed` after each epoch, and stops if it returns
-    /// `false`. It serves progress bars, checkpoints and early stopping.
+    /// `false`. It serves progress bars and time limits.
     fn fit_while(
         &mut self,
         model: &mut M,
@@ -146,8 +157,7 @@ pub trait Optimizer<M: Model> {
         proceed: &mut dyn FnMut(&M, &Progress) -> bool,
     ) -> Result<Report> {
         error::positive("the number of updates between callbacks", every as f64)?;
-        let watcher = Some(Watcher::new(every, proceed));
-        run_epochs(self, model, data, loss, max_epochs, watcher, &mut |_, _, _| true)
+        run_epochs(self, model, data, loss, max_epochs, Some((every, proceed)), &mut |_, _, _| true)
     }
 
     /// Forgets all that the optimizer has learned, and keeps its settings. Implement this if your
@@ -162,37 +172,24 @@ pub trait Optimizer<M: Model> {
         Box::new(self)
     }
 
-    /// One epoch of a fit. By default it is undone if it leaves a parameter that is not finite.
-    #[doc(hidden)]
-    fn epoch_of_fit<'a>(
-        &mut self,
-        model: &mut M,
-        call: &mut FitCall<'a, M::Scalar>,
-        _watcher: Option<&mut Watcher<M>>,
-    ) -> Result<Epoch>
-    where
-        M: 'a,
-    {
-        let before = model.params().clone_owned();
-        let epoch = self.epoch(model, call.data, call.loss)?;
-        if check_params(params_of(model)).is_err() {
-            model.params_mut().copy_from(&before);
-            return Err(Error::Diverged { step: epoch.updates, rate: f64::NAN });
-        }
-        Ok(epoch)
+    /// Makes one epoch of a `fit`, or of one of its variants. By default it calls
+    /// [`epoch`](Self::epoch), and undoes that if it leaves a parameter that is not finite.
+    fn fit_epoch(&mut self, model: &mut M, fit: &mut Fitting<M>) -> Result<Epoch> {
+        let (data, loss) = (fit.data(), fit.loss());
+        fit.plain_epoch(model, |model| self.epoch(model, data, loss))
     }
 
-    /// Has the last word on the `outcome` of a fit's epochs.
-    #[doc(hidden)]
-    fn end_fit(
-        &mut self,
-        _model: &mut M,
-        _call: FitCall<'_, M::Scalar>,
-        outcome: Result<Report>,
-    ) -> Result<Report> {
-        outcome
+    /// Runs after the last epoch of a fit, unless that failed. It may change the model and the report.
+    ///
+    /// `fit` then judges the model, unless the optimizer has [vouched](Fitting::vouch_for) for it. An
+    /// unusable model gets its last good parameters back, and the optimizer is [reset](Self::reset).
+    fn end_fit(&mut self, _model: &mut M, _fit: &mut Fitting<M>) -> Result<()> {
+        Ok(())
     }
 }
+
+/// A callback inside epochs, and the number of updates between two of its calls.
+type Callback<'a, M> = (u64, &'a mut dyn FnMut(&M, &Progress) -> bool);
 
 /// The one loop behind `fit` and its variants, for every optimizer.
 fn run_epochs<M: Model, O: Optimizer<M> + ?Sized>(
@@ -201,29 +198,28 @@ fn run_epochs<M: Model, O: Optimizer<M> + ?Sized>(
     data: &dyn Source<M::Scalar>,
     loss: &dyn Objective,
     max_epochs: usize,
-    mut watcher: Option<Watcher<M>>,
+    callback: Option<Callback<M>>,
     proceed: &mut dyn FnMut(&O, &M, &Epoch) -> bool,
 ) -> Result<Report> {
     error::positive("the number of epochs", max_epochs as f64)?;
-    let mut call = FitCall { data, loss, epochs: 0, run: None };
-    let mut report = Report::empty();
-    while call.epochs < max_epochs {
-        let epoch = match optimizer.epoch_of_fit(model, &mut call, watcher.as_mut()) {
-            Ok(epoch) => epoch,
-            Err(error) => return optimizer.end_fit(model, call, Err(error)),
-        };
-        call.epochs += 1;
-        report.add(&epoch);
-        if let Some(watcher) = &mut watcher {
-            watcher.end_epoch(model, epoch, data.in_memory().map_or(0, Dataset::n_rows));
-        }
-        let goes_on =
-            proceed(optimizer, model, &epoch) && !watcher.as_ref().is_some_and(Watcher::has_halted);
+    let rows = FitRows::new(data);
+    let reporter = callback.map(|(every, proceed)| Reporter::new(every, proceed));
+    let mut fit = Fitting::new(model, &rows, loss, reporter);
+    for _ in 0..max_epochs {
+        let epoch = optimizer.fit_epoch(model, &mut fit)?;
+        fit.add_epoch(model, &epoch);
+        let goes_on = proceed(optimizer, model, &epoch)
+            && !fit.reporter.as_ref().is_some_and(Reporter::has_halted);
         let halted = (!goes_on).then_some(StopReason::Callback);
         if let Some(stop) = epoch.stop.or(halted) {
-            report.stop = stop;
+            fit.report.stop = stop;
             break;
         }
     }
-    optimizer.end_fit(model, call, Ok(report))
+    optimizer.end_fit(model, &mut fit)?;
+    if !fit.passes_judgement(model)? {
+        optimizer.reset();
+        return Err(Error::Diverged { step: fit.report.updates, rate: f64::NAN });
+    }
+    Ok(fit.report)
 }

@@ -109,8 +109,10 @@ impl<'a, T: Real> Folds<'a, T> {
                     block.add_offsets(&mut result);
                     for (at, scores) in result.chunks_mut(layout.outputs).enumerate() {
                         let row = at / models.len();
-                        sums[at % models.len()] +=
-                            block.weight(row) * criterion.evaluate(scores, block.target(row));
+                        if block.weight(row) > 0.0 {
+                            sums[at % models.len()] +=
+                                block.weight(row) * criterion.evaluate(scores, block.target(row));
+                        }
                     }
                 }
                 sums

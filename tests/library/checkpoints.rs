@@ -107,7 +107,7 @@ fn a_damaged_or_newer_file_is_a_clear_error() {
         assert_says(open(&whole[..length]), "truncated");
     }
     for (from, to, cause) in [
-        ("\"version\":1", "\"version\":4", "upgrade talweg"),
+        ("\"version\":1", "\"version\":5", "upgrade talweg"),
         ("\"talweg\"", "\"other\"", "not a talweg file"),
         ("\"identity\":2", "\"identity\":3", "parameters"),
         ("\"identity\":2", "\"identity\":4000000000", "parameters"),

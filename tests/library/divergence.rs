@@ -255,3 +255,45 @@ fn ordinary_noise_outliers_and_resets_are_no_error_between_steps() {
         }
     }
 }
+
+#[test]
+fn under_clipping_a_few_wild_rows_are_no_divergence_but_a_wild_step_size_is() {
+    for (seed, wild, spacing) in
+        [(0, 999.0, 2000), (1, -1e6, 400), (2, 1e30, 2000), (3, 999.0, 100)]
+    {
+        let mut examples = Examples::draw(2000, 2, 1.0, seed);
+        let best = talweg::least_squares(&examples.dense::<f64>()).unwrap();
+        examples.x.iter_mut().skip(8 * seed as usize).step_by(spacing).for_each(|x| x[0] = wild);
+        let data = examples.dense::<f64>();
+        for rule in [Rule::Plain, Rule::adam()] {
+            let mut model = LinearModel::new(2);
+            let mut optimizer =
+                MiniBatch::new(8, Constant::new(0.01)).with_rule(rule).with_clipping(1.0);
+            optimizer.fit(&mut model, &data, &SquaredLoss, 20).unwrap();
+            assert_close(model.params(), best.params().as_slice(), 0.25);
+
+            let mut model = LinearModel::new(2);
+            let mut sgd = Sgd::new(Constant::new(0.003)).with_rule(rule).with_clipping(1.0);
+            for (x, &y) in (0..5).flat_map(|_| data.rows().zip(data.targets())) {
+                sgd.step(&mut model, x, y, &SquaredLoss).unwrap();
+            }
+            assert_close(model.params(), best.params().as_slice(), 0.25);
+        }
+        let mut too_fast = Sgd::new(Constant::new(1e3)).with_clipping(1.0);
+        assert_says(too_fast.fit(&mut LinearModel::new(2), &data, &SquaredLoss, 3), "diverged");
+    }
+}
+
+#[test]
+fn steps_find_a_blow_up_that_only_a_rare_column_shows() {
+    // The column is in one row of 32, so a guard that only looked at regular intervals could miss it.
+    for phase in 0..32 {
+        let (mut model, mut sgd) = (LinearModel::<f64>::new(2), Sgd::new(Constant::new(0.01)));
+        let data = Examples::draw(5000, 1, 1.0, phase as u64);
+        let error = data.x.iter().zip(&data.y).enumerate().find_map(|(at, (x, &y))| {
+            sgd.step(&mut model, [x[0], 20.0 * f64::from(at % 32 == phase)], y, &SquaredLoss).err()
+        });
+        assert!(matches!(error, Some(Error::Diverged { .. })) && sgd.steps() < 2000, "{phase}");
+        assert!(model.weights()[1].abs() < 10.0, "{phase}: {model:?}");
+    }
+}

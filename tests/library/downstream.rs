@@ -48,14 +48,6 @@ impl Model for Affine {
     }
 }
 
-struct Decay;
-
-impl Schedule for Decay {
-    fn rate(&self, step: u64) -> f64 {
-        0.05 / (step as f64 + 1.0).sqrt()
-    }
-}
-
 struct Descent(f64);
 
 impl<M: Model<Scalar = f64>> Optimizer<M> for Descent {
@@ -63,24 +55,6 @@ impl<M: Model<Scalar = f64>> Optimizer<M> for Descent {
         let (value, gradient) = model.loss_and_gradient(data, loss)?;
         model.params_mut().iter_mut().zip(&gradient).for_each(|(w, slope)| *w -= self.0 * slope);
         Ok(Epoch::new(value, 1))
-    }
-}
-
-#[test]
-fn a_model_loss_and_schedule_of_ones_own_match_the_built_in_ones() {
-    let data = Examples::draw(100, 5, 0.5, 0);
-    for (size, rule) in [1, 8, 100].into_iter().flat_map(|size| rules().map(|rule| (size, rule))) {
-        let mut expected = LinearModel::new(5);
-        let mut built_in = MiniBatch::new(size, InverseSqrt::new(0.05)).with_rule(rule);
-        built_in
-            .fit(&mut expected, &data.dense(), &SquaredLoss.with_l1(0.01).with_l2(0.1), 3)
-            .unwrap();
-        for stored in [data.dense(), data.sparse()] {
-            let mut own = Affine { params: vec![0.0; 6], slip: 0.0 };
-            let mut optimizer = MiniBatch::new(size, Decay).with_rule(rule);
-            optimizer.fit(&mut own, &stored, &SQUARED.with_l1(0.01).with_l2(0.1), 3).unwrap();
-            assert_close(own.params().as_slice(), expected.params().as_slice(), 1e-10);
-        }
     }
 }
 

@@ -1,24 +1,19 @@
 //! Rules, learners, sparse models, wrappers and pointers, written outside the crate.
 
-#[path = "../../examples/own/factorization.rs"]
-mod factorization;
-#[path = "../../examples/own/svrg.rs"]
-mod svrg;
-
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use allocation_counter::measure;
-use factorization::{Factorization, RANK, ratings};
 use serde::{Deserialize, Serialize};
-use svrg::Svrg;
 use talweg::nalgebra::{DMatrix, DVectorView, DVectorViewMut, Vector3};
 use talweg::prelude::*;
 use talweg::{
     Epoch, Error, LinearForm, MultiOutput, Real, Result, Stochastic, UpdateRule, VectorLoss,
 };
 
+use crate::factorization::{Factorization, RANK, ratings};
 use crate::reference::softmax_slopes;
 use crate::support::*;
+use crate::svrg::Svrg;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum Own {
@@ -282,7 +277,7 @@ fn a_loss_of_several_outputs_trains_like_the_built_in_softmax() {
             });
         assert_close(own.params(), built_in.params().as_slice(), 1e-12);
     }
-    assert_says(talweg::fit(&data, MultiOutput(CrossEntropy)), "use Sgd");
+    assert_says(talweg::fit(&data, MultiOutput(CrossEntropy)), "use SelfTuning");
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::support::*;
 fn stored(name: &str) -> impl Iterator<Item = PathBuf> {
     let first = if ["self-tuning", "sgd-clipped"].contains(&name) { 3 } else { 2 };
     let folder = env!("CARGO_MANIFEST_DIR");
-    (first..=3)
+    (first..=4)
         .map(move |version| format!("{folder}/tests/fixtures/format-{version}/{name}.json").into())
 }
 
@@ -191,4 +191,21 @@ fn every_basis_and_a_hasher_open() {
     for path in stored("hashed") {
         assert_eq!(load_model_with_notes(path).unwrap(), (model.clone(), Some(hasher)));
     }
+}
+
+#[test]
+fn an_edit_after_loading_is_kept_in_every_version() {
+    fn check<O: Resumable + Optimizer<LinearModel>>(name: &str) {
+        let mut later = Examples::draw(50, runs::NARROW, 1.0, 0);
+        later.x.iter_mut().for_each(|x| x[0] = 0.0);
+        for path in stored(name) {
+            let (mut model, mut optimizer): (LinearModel, O) = load(&path).unwrap();
+            model.params_mut()[0] = 7.0;
+            optimizer.epoch(&mut model, &later.dense(), &SquaredLoss).unwrap();
+            assert_close(&[model.weights()[0]], &[7.0], 1e-12);
+        }
+    }
+    check::<Sgd<InverseSqrt>>("sgd-averaged");
+    check::<SelfTuning>("self-tuning");
+    check::<Online>("online-full");
 }

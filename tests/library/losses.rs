@@ -14,6 +14,43 @@ fn the_log_loss_neither_overflows_nor_rounds_to_zero() {
 }
 
 #[test]
+fn the_log_loss_of_a_block_is_that_of_its_rows() {
+    let sizes = (-400..=400).map(|at| 2_f64.powf(0.025 * f64::from(at))).chain([0.0, 1e300]);
+    let predictions = Vec::from_iter(sizes.flat_map(|size| [size, -size]));
+    for label in [-1.0, 0.0, 1.0] {
+        let labels = vec![label; predictions.len()];
+        let [mut slopes, mut lone_slopes, mut values] = [(); 3].map(|()| predictions.clone());
+        LogisticLoss.evaluate_block(&mut slopes, &labels, &mut values);
+        LogisticLoss.differentiate_block(&mut lone_slopes, &labels);
+        for (at, &prediction) in predictions.iter().enumerate() {
+            let (value, slope) =
+                (LogisticLoss.value(prediction, label), LogisticLoss.derivative(prediction, label));
+            for (found, expected) in
+                [(values[at], value), (slopes[at], slope), (lone_slopes[at], slope)]
+            {
+                assert!(
+                    (found - expected).abs() <= 1e-15 * expected.abs() + 1e-307,
+                    "at {prediction}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn losses_that_are_found_in_blocks_add_up_to_those_of_single_steps() {
+    let weights = Vec::from_iter((0..2500).map(|row| 1.0 + f64::from(row % 3)));
+    let offsets = Vec::from_iter((0..2500).map(|row| f64::from(row % 5)));
+    let data = Examples::draw(2500, 3, 1.0, 0).binary().dense::<f64>();
+    let data = data.with_weights(weights).unwrap().with_offsets(offsets).unwrap();
+    let by_rows = Bare(|p, y| LogisticLoss.value(p, y), |p, y| LogisticLoss.derivative(p, y));
+    let [found, expected] = [&LogisticLoss as &dyn Objective, &by_rows].map(|loss| {
+        Sgd::new(Constant::new(0.1)).epoch(&mut LinearModel::new(3), &data, loss).unwrap().loss
+    });
+    assert_relative(found, expected, 1e-13);
+}
+
+#[test]
 fn softmax_works_on_scores_far_from_zero() {
     let model = LinearModel::new(0).with_outputs(3).with_params(&[-1000.0, -1001.0, -1002.0]);
     let model = model.unwrap();

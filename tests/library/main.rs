@@ -9,12 +9,16 @@ mod batches;
 mod checkpoints;
 #[cfg(feature = "timely")]
 mod cluster;
+mod conformance;
 mod data;
 mod divergence;
 mod downstream;
+mod early_stopping;
 #[cfg(all(feature = "csv", feature = "serde"))]
 mod everyday_tables;
 mod extensions;
+#[path = "../../examples/own/factorization.rs"]
+mod factorization;
 mod folds;
 #[cfg(all(feature = "csv", feature = "serde"))]
 mod formats;
@@ -40,11 +44,14 @@ mod runs;
 mod scores;
 mod selection;
 mod self_tuning;
+mod single_steps;
 mod sklearn;
 mod standard_errors;
 mod streams;
 mod support;
 mod svmlight;
+#[path = "../../examples/own/svrg.rs"]
+mod svrg;
 #[cfg(all(feature = "csv", feature = "serde"))]
 mod table_statistics;
 #[cfg(feature = "csv")]

@@ -97,3 +97,20 @@ fn a_mismatch_is_an_error_that_changes_nothing() {
     undisturbed.1.epoch(&mut undisturbed.0, &data, &SquaredLoss).unwrap();
     assert_eq!(model, undisturbed.0);
 }
+
+#[test]
+fn losses_that_differ_on_one_side_of_the_target_do_not_merge() {
+    let data = Examples::draw(100, 2, 1.0, 0).dense::<f64>();
+    let steeper_above = Bare(
+        |p, y| (p - y).powi(2) * if p > y { 2.0 } else { 0.5 },
+        |p, y| (p - y) * if p > y { 4.0 } else { 1.0 },
+    );
+    let steeper_below = Bare(
+        |p, y| (p - y).powi(2) * if p < y { 2.0 } else { 0.5 },
+        |p, y| (p - y) * if p < y { 4.0 } else { 1.0 },
+    );
+    for other in [steeper_above, steeper_below] {
+        let (mut model, mut online) = one_pass(&data, &SquaredLoss);
+        assert_says(online.merge(&mut model, &one_pass(&data, &other).1, &SquaredLoss), "loss");
+    }
+}

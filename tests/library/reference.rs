@@ -85,14 +85,17 @@ pub fn descend(
             } else {
                 (1.0 - own_rate * l2).max(0.0)
             };
-            allowed[j] = kept * allowed[j] + own_rate * l1;
+            // An adaptive rule keeps those sums in units of the gradient.
+            let is_adaptive = matches!(recipe.rule, Rule::AdaGrad { .. } | Rule::Adam { .. });
+            let unit = if is_adaptive { own_rate } else { 1.0 };
+            allowed[j] = kept * allowed[j] + own_rate / unit * l1;
             applied[j] *= kept;
             w[j] = match moved {
                 0.0 => 0.0,
-                0.0.. => (moved - (allowed[j] + applied[j])).max(0.0),
-                _ => (moved + (allowed[j] - applied[j])).min(0.0),
+                0.0.. => (moved - unit * (allowed[j] + applied[j])).max(0.0),
+                _ => (moved + unit * (allowed[j] - applied[j])).min(0.0),
             };
-            applied[j] += w[j] - moved;
+            applied[j] += (w[j] - moved) / unit;
             sum[j] += w[j];
         }
     }

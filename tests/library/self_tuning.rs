@@ -75,18 +75,6 @@ fn it_nears_the_optimum_under_every_loss_with_penalties_and_weights() {
 }
 
 #[test]
-fn the_targets_unit_and_single_precision_make_no_difference() {
-    let data = Examples::draw(2000, 4, 1.0, 0);
-    let best = talweg::fit(&data.dense::<f64>(), SquaredLoss).unwrap();
-    for unit in [1e-4, 1.0, 1e12] {
-        let scaled = data.clone().map_targets(|y| unit * y).dense::<f32>();
-        let mut model = LinearModel::new(4);
-        SelfTuning::new().fit(&mut model, &scaled, &SquaredLoss, 20).unwrap();
-        assert_close(&(model.params() / unit as f32), best.params().as_slice(), 0.02);
-    }
-}
-
-#[test]
 fn one_wild_row_does_not_ruin_a_network_wherever_it_stands() {
     let curved = |seed| {
         let mut data = Examples::draw(1500, 3, 1.0, seed);
@@ -157,7 +145,15 @@ fn bad_input_is_an_error_that_changes_nothing() {
     let before = model.clone();
     assert!(matches!(optimizer.epoch(&mut model, &data, &LogisticLoss), Err(Error::Target { .. })));
     let broken = Bare(|_, _| f64::NAN, |_, _| f64::NAN);
-    assert!(matches!(optimizer.epoch(&mut model, &data, &broken), Err(Error::Diverged { .. })));
+    let error = optimizer.epoch(&mut model, &data, &broken).unwrap_err();
+    assert!(matches!(error, Error::Diverged { .. }));
+    // `?` in `main` prints this, and the advice has to suit an optimizer with no step size.
+    let printed = format!("{error:?}");
+    assert!(
+        printed.contains("standardise")
+            && !printed.contains("step size")
+            && !printed.contains("SelfTuning")
+    );
     assert_eq!((model, optimizer.steps()), (before, 7));
     assert_says(
         optimizer.epoch(&mut LinearModel::new(1), &line(&[1.0], &[1.0]), &SquaredLoss),

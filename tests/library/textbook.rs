@@ -395,6 +395,29 @@ fn l1_keeps_its_zeros_under_sgd() {
 }
 
 #[test]
+fn adaptive_rules_reach_the_lasso_on_columns_that_start_as_zeros() {
+    for seed in 0..4 {
+        let mut examples = Examples::draw(2000, 10, 0.2, seed);
+        let idle = Examples::draw(2000, 10, 0.2, seed + 9);
+        examples.x.iter_mut().zip(idle.x).for_each(|(x, idle)| x.extend(idle));
+        let loss = SquaredLoss.with_l1(0.05);
+        for (data, size) in
+            [(examples.dense::<f64>(), 1), (examples.sparse(), 1), (examples.sparse(), 4)]
+        {
+            let best = talweg::fit(&data, loss).unwrap();
+            let adagrad = MiniBatch::new(size, Constant::new(0.1)).with_rule(Rule::adagrad());
+            let adam = MiniBatch::new(size, InverseSqrt::new(0.1)).with_rule(Rule::adam());
+            for mut optimizer in [adagrad.boxed(), adam.boxed()] {
+                let mut model = LinearModel::new(20);
+                optimizer.fit(&mut model, &data, &loss, 30).unwrap();
+                assert_close(model.params(), best.params().as_slice(), 0.06);
+                assert_eq!(model.weights().map(|w| w == 0.0), best.weights().map(|w| w == 0.0));
+            }
+        }
+    }
+}
+
+#[test]
 fn weighted_chunks_and_steps_equal_one_epoch() {
     let data = line(&[1.0; 4], &[1.0, 2.0, 3.0, 4.0]).with_weights(&[1.0, 1.0, 9.0, 9.0]).unwrap();
     let sgd = Sgd::new(Constant::new(0.1)).in_order();

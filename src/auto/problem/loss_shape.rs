@@ -37,7 +37,7 @@ pub struct LossShape {
 pub struct Prober<'a> {
     criterion: Criterion<'a>,
     suits_classes: bool,
-    /// It is `None` once any row has shown that the loss is not squared.
+    /// It is `None` before the first row, and once any row has shown that the loss is not squared.
     curvature: Option<f64>,
     has_probed: bool,
     kink_votes: f64,
@@ -49,15 +49,11 @@ pub struct Prober<'a> {
 
 impl<'a> Prober<'a> {
     pub fn new(criterion: Criterion<'a>) -> Self {
-        let curvature = match criterion {
-            Criterion::Scalar(loss) => probe::parabola_curvature(loss, 1.0),
-            _ => None,
-        };
         let suits_classes = criterion.suits_classes();
         Self {
             criterion,
             suits_classes,
-            curvature,
+            curvature: None,
             has_probed: false,
             kink_votes: 0.0,
             has_fallen: false,
@@ -76,6 +72,11 @@ impl<'a> Prober<'a> {
             present = batch.present().map(|row| batch.target(row)).collect();
             &present
         };
+        if let (Some(&first), false) = (targets.first(), self.has_probed) {
+            // A round target gives the curvature without rounding.
+            self.curvature =
+                probe::parabola_curvature(loss, if loss.accepts(1.0) { 1.0 } else { first });
+        }
         self.curvature = self.curvature.filter(|&c| probe::is_parabola_for_all(loss, c, targets));
         if self.suits_classes {
             let counts =
@@ -102,13 +103,15 @@ impl<'a> Prober<'a> {
     /// The shape over all workers, and the rows of each of two classes.
     pub fn finish<T: Real>(self, data: &dyn Source<T>) -> Result<(LossShape, [f64; 2])> {
         let [minus_ones, zeros, ones] = self.labels;
-        let flags = [self.curvature.is_none(), self.has_fallen].map(f64::from);
-        let mut totals =
-            [minus_ones, zeros, ones, self.other_targets, self.kink_votes, flags[0], flags[1]];
+        let mut totals = [minus_ones, zeros, ones, self.other_targets, self.kink_votes];
         data.all_reduce(&mut totals)?;
-        let [minus_ones, zeros, ones, other_targets, kink_votes, not_squared, fallen] = totals;
+        let [minus_ones, zeros, ones, other_targets, kink_votes] = totals;
+        let flags = [self.has_fallen, self.has_probed, self.curvature.is_some()].map(f64::from);
+        let mut findings = [flags[0], flags[1], flags[2], self.curvature.unwrap_or(0.0)];
+        data.all_reduce(&mut findings)?;
+        let [fallen, probed, squared, curvature_sum] = findings;
 
-        let curvature = self.curvature.filter(|_| not_squared == 0.0);
+        let curvature = (squared > 0.0 && squared == probed).then_some(curvature_sum / squared);
         let kind = match curvature {
             Some(_) => LossKind::Squared,
             None if kink_votes > 0.0 => LossKind::Kinked,

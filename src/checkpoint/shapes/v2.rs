@@ -1,10 +1,8 @@
 //! The shape of format version 2. It is frozen: a change needs a new version.
 //!
-//! Everything here but `Online` is also what version 3 writes. docs/saving.md explains the keys.
+//! Everything here but `Online` is also what later versions write. docs/saving.md explains the keys.
 
 use serde::{Deserialize, Serialize};
-
-use super::v1::TextbookStateV1;
 
 shapes! {
     pub struct FileV2<M, O, N> {
@@ -53,36 +51,17 @@ shapes! {
     }
 }
 
-// What every stochastic optimizer has. `S` is its learner's state, and `G` is its guard.
-// The guard has `recent: { loss, reference }`, and the `constant`, `good` and `steps` of version 3.
+// What every stochastic optimizer has. `S` is its learner's state.
 shapes! {
-    pub struct StochasticV2<L, S, G> {
-        pub learner: L,
-        pub shuffle: bool,
-        pub seed: u64,
-        pub progress: ProgressV2<S>,
-        pub guard: G,
-    }
-
     pub struct ProgressV2<S> { pub counts: CountsV2, pub state: S }
     pub struct CountsV2 { pub epochs: u64, pub seen: SeenV2 }
     pub struct SeenV2 { pub rows: u64, pub weight: f64 }
 
     pub struct SnapshotV2<S> { pub params: Vec<f64>, pub progress: ProgressV2<S> }
-    pub struct StepWatchV2<S> { pub candidate: SnapshotV2<S>, pub steps_left: u64, pub ends: [f64; 2] }
 }
 
-// The textbook optimizers. Their settings `O` are those of version 3, without `clipping`.
+// The textbook optimizers. Their settings are those of version 3, without `clipping`.
 shapes! {
-    pub struct TextbookV2<S, O, G> {
-        pub schedule: S,
-        pub settings: O,
-        /// Version 1 has this, and not the two after it.
-        pub state: Option<TextbookStateV1>,
-        pub progress: Option<ProgressV2<TextbookStateV2>>,
-        pub guard: Option<G>,
-    }
-
     pub enum MethodV2 { GradientDescent, Sgd, MiniBatch(usize) }
 
     pub struct TextbookStateV2 {

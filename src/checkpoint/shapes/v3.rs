@@ -1,33 +1,11 @@
-//! The shape of format version 3. It is frozen once it is released.
+//! The shape of format version 3. It is frozen: a change needs a new version.
 //!
 //! It differs from version 2 only in what it declares here. Fields mean what those of the same
 //! name in the working types do.
 
 use serde::{Deserialize, Serialize};
 
-use super::v2::{
-    MethodV2, OnlineSettingsV2, OnlineStateV2, ProgressV2, SnapshotV2, StepWatchV2, TableLayoutV2,
-};
-
-shapes! {
-    /// A guard of version 2 is read as one whose judge has seen nothing yet.
-    pub struct GuardV3<S> {
-        pub judge: Option<JudgeV3>,
-        pub constant: f64,
-        pub good: Option<SnapshotV2<S>>,
-        pub steps: Option<StepWatchV2<S>>,
-    }
-
-    pub struct JudgeV3 { pub window: LossesV3, pub was_worse: bool, pub stretch: Option<StretchV3> }
-    pub struct LossesV3 { pub rows: u64, pub loss: f64, pub reference: f64 }
-
-    pub struct StretchV3 {
-        pub losses: LossesV3,
-        pub updates: u64,
-        pub rate: f64,
-        pub earlier_loss: Option<f64>,
-    }
-}
+use super::v2::{MethodV2, TableLayoutV2};
 
 shapes! {
     #[serde(deny_unknown_fields)]
@@ -69,19 +47,9 @@ shapes! {
 }
 
 shapes! {
-    pub struct OnlineV3 {
-        pub learner: OnlineSettingsV2,
-        pub shuffle: bool,
-        pub seed: u64,
-        /// Version 2 has `progress` in place of `run`.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        pub progress: Option<ProgressV2<OnlineStateV2>>,
-        pub run: Option<ProgressV2<OnlineStateV3>>,
-    }
-
+    /// Version 3 also has a `signature` of the model, which the `checksum` of version 4 replaces.
     pub struct OnlineStateV3 {
         pub posterior: Option<PosteriorV3>,
-        pub signature: Option<u64>,
         pub is_mid_round: bool,
         pub expects_same_rows: bool,
         pub earlier_wild_rows: u64,
@@ -183,6 +151,8 @@ shapes! {
         pub unswept_values: u64,
         pub next_audit: u64,
         pub last_surprise: u64,
+        /// Version 3 has a fingerprint of another kind as `objective`, which is read as unknown.
+        #[serde(default, rename = "fingerprint")]
         pub objective: u64,
     }
 

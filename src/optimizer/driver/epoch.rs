@@ -1,29 +1,32 @@
 //! Learning from every row of a source.
 
-use core::mem::{swap, take};
-
-use super::super::call::FitCall;
-use super::super::progress::Watcher;
-use super::super::report::{Epoch, Report};
+use super::super::fitting::Fitting;
+use super::super::guard::{Guard, Losses, Probe, STRETCH_ROWS, Verdict, Yardstick, best_of};
+use super::super::progress::Reporter;
+use super::super::report::Epoch;
 use super::super::traits::Optimizer;
-use super::Stochastic;
 use super::examples::Examples;
-use super::guard::{EpochCheck, Guard};
-use super::judge::{Losses, STRETCH_ROWS};
-use super::learner::{Learner, Sharing, Stability};
-use super::pace::Pace;
-use super::pacer::Pacer;
-use super::penalty_watch::PenaltyWatch;
-use super::probe::{Probe, constant_loss};
-use super::watched::Watched;
-use crate::data::{Dataset, Source, check_agreement};
+use super::feeder::{Feeder, Trainee};
+use super::learner::{Learner, Stability};
+use super::penalty_use::PenaltyUse;
+use super::reporting::Reporting;
+use super::{Finding, Stochastic};
+use crate::data::{Dataset, Source};
 use crate::error::{Error, Result};
 use crate::kernel::{self, Rows};
-use crate::model::{Model, check_params, params_mut_of, params_of};
+use crate::model::{Imprint, Model, check_params, params_of};
 use crate::numeric::shuffle::{generator, mix, shuffle};
 use crate::objective::{Objective, TargetCheck, Terms};
 use crate::portable::*;
 use crate::stop::StopReason;
+
+/// Starts an epoch on a cluster, or refuses to. It returns a feeder if the workers have to keep in step.
+pub type Join<L, M> = for<'a> fn(
+    &mut Stochastic<L>,
+    &M,
+    &'a dyn Source<<M as Model>::Scalar>,
+    Terms,
+) -> Result<Option<Box<dyn Feeder<L, M> + 'a>>>;
 
 impl<M: Model, L: Learner> Optimizer<M> for Stochastic<L> {
     fn epoch(
@@ -32,207 +35,176 @@ impl<M: Model, L: Learner> Optimizer<M> for Stochastic<L> {
         data: &dyn Source<M::Scalar>,
         loss: &dyn Objective,
     ) -> Result<Epoch> {
-        let (epoch, check) = self.pass(model, data, loss.terms(), false, None)?;
-        self.judge_epoch(model, data, loss.terms(), check, false).map(|()| epoch)
+        self.lone_epoch(model, data, loss, |_, _, _, _| {
+            Err(Error::NotDistributed("this optimizer"))
+        })
+    }
+
+    fn fit_epoch(&mut self, model: &mut M, fit: &mut Fitting<M>) -> Result<Epoch> {
+        self.epoch_of_fit(model, fit, |_, _, _, _| Err(Error::NotDistributed("this optimizer")))
+    }
+
+    fn end_fit(&mut self, model: &mut M, fit: &mut Fitting<M>) -> Result<()> {
+        // If another hand has made this model, `fit` judges it.
+        let finding = self.spare.finding.take().filter(|_| !self.imprint.shows_edit(model));
+        let judged = finding.map(|finding| self.judge_last_model(model, fit, finding));
+        self.spare.fit_start = None;
+        judged.unwrap_or(Ok(()))
     }
 
     fn reset(&mut self) {
-        (self.progress, self.guard) = Default::default();
-    }
-
-    fn epoch_of_fit<'a>(
-        &mut self,
-        model: &mut M,
-        call: &mut FitCall<'a, M::Scalar>,
-        watcher: Option<&mut Watcher<M>>,
-    ) -> Result<Epoch>
-    where
-        M: 'a,
-    {
-        let terms = call.loss.terms();
-        if call.epochs == 0 {
-            self.spare.counts_at_call = self.progress.counts;
-            self.spare.last_epoch = EpochCheck::default();
-        } else {
-            // An epoch is judged only now, when it is known not to be the last.
-            self.judge_epoch(model, call.data, terms, self.spare.last_epoch, false)?;
-        }
-        if call.epochs == 1 && self.stability() != Stability::Unconditional {
-            // The first epoch started where the call did.
-            swap(&mut self.spare.call_start, &mut self.spare.epoch_start);
-        }
-        let (epoch, check) = self.pass(model, call.data, terms, call.epochs > 0, watcher)?;
-        let uncertain = self.spare.last_epoch.uncertain || check.uncertain;
-        self.spare.last_epoch = EpochCheck { uncertain, ..check };
-        Ok(epoch)
-    }
-
-    fn end_fit(
-        &mut self,
-        model: &mut M,
-        call: FitCall<'_, M::Scalar>,
-        mut outcome: Result<Report>,
-    ) -> Result<Report> {
-        let FitCall { data, loss, .. } = call;
-        if outcome.is_ok() {
-            let last_epoch = self.spare.last_epoch;
-            outcome = self.judge_epoch(model, data, loss.terms(), last_epoch, true).and(outcome);
-        }
-
-        // After divergence, the model is at the last weights that were good on the probe. On all
-        // rows, those may be worse than the weights that the call started with.
-        let start = take(&mut self.spare.call_start);
-        let has_start = start.progress.counts == self.spare.counts_at_call;
-        let has_moved = self.progress.counts != self.spare.counts_at_call;
-        if matches!(outcome, Err(Error::Diverged { .. })) && has_start && has_moved {
-            let is_worse = start
-                .loss(model, None, &mut self.spare.params, |model| model.loss(data, loss))
-                .and_then(|at_start| Ok(model.loss(data, loss)? > at_start));
-            if is_worse.unwrap_or(false) {
-                start.restore(params_mut_of(model), &mut self.progress);
-            }
-        }
-        outcome
+        (self.progress, self.guard, self.imprint) = Default::default();
+        self.spare.finding = None;
     }
 }
 
+/// What the rows of an epoch have shown.
+struct Fed {
+    mean_loss: f64,
+    /// Whether the step of a single row could have thrown the model far off for that row.
+    may_overshoot: bool,
+}
+
 impl<L: Learner> Stochastic<L> {
-    /// An epoch that either completes with finite numbers, or is undone. `is_repeat` says that the
-    /// last epoch had the same rows.
-    fn pass<M: Model>(
+    pub(crate) fn lone_epoch<M: Model>(
+        &mut self,
+        model: &mut M,
+        data: &dyn Source<M::Scalar>,
+        loss: &dyn Objective,
+        join: Join<L, M>,
+    ) -> Result<Epoch> {
+        (self.spare.fit_start, self.spare.finding) = (None, None);
+        self.run_epoch(model, data, loss.terms(), None, join)
+    }
+
+    pub(crate) fn epoch_of_fit<M: Model>(
+        &mut self,
+        model: &mut M,
+        fit: &mut Fitting<M>,
+        join: Join<L, M>,
+    ) -> Result<Epoch> {
+        if fit.epochs() == 0 {
+            (self.spare.fit_start, self.spare.finding) = (None, None);
+        } else if self.spare.finding.is_some()
+            && self.spare.fit_start.is_none()
+            && self.is_guarded()
+        {
+            // The first epoch started where the fit did.
+            self.spare.fit_start = Some(core::mem::take(&mut self.spare.epoch_start));
+        }
+        let (data, terms) = (fit.data(), fit.loss().terms());
+        self.run_epoch(model, data, terms, fit.reporter.as_mut(), join)
+    }
+
+    /// An epoch that either completes, or is undone.
+    fn run_epoch<M: Model>(
         &mut self,
         model: &mut M,
         data: &dyn Source<M::Scalar>,
         terms: Terms,
-        is_repeat: bool,
-        watcher: Option<&mut Watcher<M>>,
-    ) -> Result<(Epoch, EpochCheck)> {
+        reporter: Option<&mut Reporter<M>>,
+        join: Join<L, M>,
+    ) -> Result<Epoch> {
         self.check(model, terms)?;
         check_params(params_of(model))?;
-        self.join_workers(model, data, terms, is_repeat)?;
-        self.spare.epoch_start.record(params_of(model), &self.progress);
-        if is_repeat {
-            self.learner.expect_same_rows(&mut self.progress.state);
-        }
-        let limited = self.learner.limited_rows(&self.progress.state);
         let first_step = self.steps();
-        let mut probe = Probe::new(model.n_features());
-        let (loss, uncertain) =
-            self.feed(model, data, terms, &mut probe, watcher).inspect_err(|_| {
-                self.spare.epoch_start.restore(params_mut_of(model), &mut self.progress);
-            })?;
-        if self.guard.steps.is_some() {
-            self.guard = Guard { good: None, steps: None, ..self.guard };
-        }
-        if kernel::first_non_finite(params_of(model)).is_some()
-            || !self.learner.is_finite(&self.progress.state)
-        {
-            self.judge(model, Losses { loss: f64::NAN, ..Losses::default() }, false)?;
-        }
-        let penalty = terms.penalty.value(&params_of(model)[..model.n_penalized()]);
-        let mut check = self.check_on_probe(model, data, terms, &probe)?;
-        check.uncertain = uncertain || !Losses { loss, ..check.losses }.is_usable();
-        let limited_rows = self.learner.limited_rows(&self.progress.state).saturating_sub(limited);
-        Ok((Epoch { limited_rows, ..Epoch::new(loss + penalty, self.steps() - first_step) }, check))
-    }
-
-    /// On a cluster, checks that all workers agree, and sets their pace if the learner needs one.
-    fn join_workers<M: Model>(
-        &mut self,
-        model: &M,
-        data: &dyn Source<M::Scalar>,
-        terms: Terms,
-        is_repeat: bool,
-    ) -> Result<()> {
-        let last_pace = self.spare.pace.take().filter(|_| is_repeat);
-        if data.n_workers() == 1 {
-            return Ok(());
-        }
-        let setting = match self.learner.sharing()? {
-            Sharing::AtEnd => None,
-            Sharing::Paced { setting } => Some(setting),
+        // The workers of a cluster could not all pause for a callback at the same row.
+        let feeder = match reporter {
+            _ if data.n_workers() > 1 => join(self, model, data, terms)?,
+            Some(reporter) => Some(Reporting::boxed(reporter, &self.learner, first_step)),
+            None => None,
         };
-        let course = [self.learner.rate(&self.progress.state), self.steps() as f64];
-        check_agreement(
-            data,
-            &[&terms.fingerprint(), &course, setting.as_slice()],
-            params_of(model),
-        )?;
-        if setting.is_some() {
-            self.spare.pace = Some(last_pace.map_or_else(|| Pace::new(data), Ok)?);
+        self.spare.epoch_start.record(model, &self.progress);
+        let was_edited = self.imprint.shows_edit(model);
+        if was_edited {
+            self.learner.edited(&mut self.progress.state);
         }
-        Ok(())
+        let limited_before = self.learner.limited_rows(&self.progress.state);
+
+        let mut probe = Probe::new(model.n_features());
+        let fed = match self.feed(model, data, terms, &mut probe, feeder) {
+            Ok(fed) => Some(fed).filter(|_| kernel::all_finite(params_of(model))),
+            Err(Error::Diverged { .. }) => None,
+            Err(bad_input) => {
+                self.spare.epoch_start.restore(model, &mut self.progress);
+                if !was_edited {
+                    self.imprint = Imprint::of(model);
+                }
+                return Err(bad_input);
+            }
+        };
+        if was_edited {
+            // From now on, the run goes back no further than the edit.
+            self.learner.edited(&mut self.spare.epoch_start.progress.state);
+            (self.guard, self.spare.fit_start) = (Guard::default(), None);
+        }
+        let Some(fed) = fed else { return Err(self.diverge_on(model, data, terms)) };
+        let judged = self.judge_epoch(model, data, terms, &probe, &fed);
+        self.imprint = Imprint::of(model);
+        judged?;
+
+        let penalty = terms.penalty.value(&params_of(model)[..model.n_penalized()]);
+        let limited_rows =
+            self.learner.limited_rows(&self.progress.state).saturating_sub(limited_before);
+        Ok(Epoch { limited_rows, ..Epoch::new(fed.mean_loss + penalty, self.steps() - first_step) })
     }
 
-    /// Hands every row to the learner, unless the `watcher` stops it. Returns their mean loss, and whether the step of a single
-    /// row could have overshot.
+    /// Hands every row to the learner, through the `feeder` if there is one.
     fn feed<M: Model>(
         &mut self,
         model: &mut M,
         data: &dyn Source<M::Scalar>,
         terms: Terms,
         probe: &mut Probe<M::Scalar>,
-        watcher: Option<&mut Watcher<M>>,
-    ) -> Result<(f64, bool)> {
-        let first_step = self.steps();
+        mut feeder: Option<Box<dyn Feeder<L, M> + '_>>,
+    ) -> Result<Fed> {
         let stability = self.stability();
-        let mut rate = self.learner.rate(&self.progress.state);
         let Self { learner, shuffle: shuffled, seed, progress, spare, .. } = self;
-        let counts = &mut progress.counts;
-        let state = &mut progress.state;
-        let order = &mut spare.order;
-        let mut rng = generator(*seed, counts.epochs);
-        let chunk_seed = mix(*seed) ^ mix(counts.epochs);
+        let mut rng = generator(*seed, progress.counts.epochs);
+        let chunk_seed = mix(*seed) ^ mix(progress.counts.epochs);
+        let loss = PenaltyUse::new(terms, spare.penalties_asked);
+        let (state, seen) = (&mut progress.state, &mut progress.counts.seen);
+        let mut rate = learner.rate(state);
+        learner.begin(state, model, Some(data), &loss)?;
+
+        let mut trainee = Trainee { learner, state, seen, model, loss: &loss };
         let mut targets = TargetCheck::new(terms.criterion);
+        let order = &mut spare.order;
         let mut first_row = 0;
         let mut total = 0.0;
         let mut largest_square = 0.0_f64;
-        let loss = PenaltyWatch::new(terms, spare.asked);
-        learner.begin(state, model, Some(data), &loss)?;
-        let mut pacer = spare.pace.clone().map(|pace| Pacer::new(data, pace));
-        // The workers of a cluster could not all pause at the same row.
-        let watcher = watcher.filter(|_| data.n_workers() == 1);
-        let mut watched = watcher.map(|watcher| Watched::new(watcher, learner, first_step));
         let mut visit = |chunk: &Dataset<M::Scalar>| {
-            chunk.features.check_width(model.n_features())?;
+            chunk.features.check_width(trainee.model.n_features())?;
             let mut batch = chunk.batch();
-            let rows = targets.rows;
-            let weight = targets.weight;
+            let (rows_before, weight_before) = (targets.rows, targets.weight);
             targets.add(batch, first_row)?;
-            let rows = targets.rows - rows;
-            let weight = targets.weight - weight;
-            if *shuffled || rows < batch.len() {
+            let is_listed = *shuffled || targets.rows - rows_before < batch.len();
+            if is_listed {
                 order.clear();
                 order.extend(batch.present());
-                probe.offer(batch.with_rows(Rows::listed(order)));
-                if *shuffled {
-                    shuffle(order, &mut rng);
-                }
-                batch = batch.with_rows(Rows::listed(order));
-            } else {
-                probe.offer(batch);
             }
-            if rows > 0 {
+            probe.offer(if is_listed { batch.with_rows(Rows::listed(order)) } else { batch });
+            if *shuffled {
+                shuffle(order, &mut rng);
+            }
+            if is_listed {
+                batch = batch.with_rows(Rows::listed(order));
+            }
+            if batch.len() > 0 {
                 let largest = chunk.features.largest;
-                let examples = Examples { batch, first_row, seen: counts.seen, largest };
-                if let Some(pacer) = &mut pacer {
-                    pacer.feed((learner, state, &mut counts.seen), model, examples, &loss)?;
-                } else if let Some(watched) = &mut watched {
-                    total +=
-                        watched.feed((learner, state, &mut counts.seen), model, examples, &loss)?;
-                } else {
-                    total += learner.learn(state, model, examples, &loss)?;
-                    counts.seen.rows += rows as u64;
-                    counts.seen.weight += weight;
-                }
+                let examples = Examples { batch, first_row, seen: *trainee.seen, largest };
+                total += match &mut feeder {
+                    Some(feeder) => feeder.feed(&mut trainee, examples)?,
+                    None => trainee.learn(examples, targets.weight - weight_before)?,
+                };
                 let heaviest = chunk.weights().map_or(1.0, kernel::largest);
-                let square = chunk.features.largest.powi(2) * heaviest / counts.seen.mean_weight();
+                let square = largest.powi(2) * heaviest / trainee.seen.mean_weight();
                 largest_square = largest_square.max(square);
-                rate = rate.max(learner.rate(state));
+                rate = rate.max(trainee.learner.rate(trainee.state));
             }
             first_row += chunk.n_rows();
             // Only an error ends a scan early.
-            let has_halted = watched.as_ref().is_some_and(|watched| watched.watcher.has_halted());
+            let has_halted = feeder.as_ref().is_some_and(|feeder| feeder.halted_after().is_some());
             if has_halted { Err(Error::NotConverged(StopReason::Callback)) } else { Ok(()) }
         };
         let scanned = if *shuffled {
@@ -240,114 +212,119 @@ impl<L: Learner> Stochastic<L> {
         } else {
             data.scan(&mut visit)
         };
-        let weight = match watched {
-            Some(watched) if watched.watcher.has_halted() => watched.weight,
-            _ => scanned.map(|()| targets.weight)?,
+        let weight = match feeder.as_ref().and_then(|feeder| feeder.halted_after()) {
+            Some(weight) => weight,
+            None => scanned.map(|()| targets.weight)?,
         };
-
-        if let Some(pacer) = &mut pacer {
-            pacer.finish((learner, state, &mut counts.seen), model, &loss)?;
-            // The workers' totals are added below, and each already has that of all.
-            total = if data.worker_index() == 0 { pacer.total } else { 0.0 };
+        if let Some(feeder) = &mut feeder {
+            total += feeder.finish(&mut trainee)?;
         }
 
-        // A step on one row overshoots only if `η·x²` is above 1.
-        let plain = model.as_linear().is_some_and(|form| form.basis.is_identity());
-        let shared_by = match stability {
-            Stability::Proportional { batch_size } => batch_size.min(targets.rows).max(1),
-            _ => 1,
+        let may_overshoot = match stability {
+            // A linear model's step on one row overshoots only if `η·x²` is above 1.
+            Stability::Proportional { batch_size } => {
+                let is_plain = model.as_linear().is_some_and(|form| form.is_plain);
+                !is_plain || rate * largest_square > batch_size.min(targets.rows).max(1) as f64
+            }
+            Stability::Unknown => true,
+            Stability::Clipped | Stability::Unconditional => false,
         };
-        let risky =
-            !plain || stability == Stability::Unknown || rate * largest_square > shared_by as f64;
-        let mut totals = [total * counts.seen.mean_weight(), weight, f64::from(risky)];
+        let mut totals = [total * seen.mean_weight(), weight, f64::from(may_overshoot)];
         data.all_reduce(&mut totals)?;
         if totals[1] == 0.0 {
             return Err(Error::Empty);
         }
         learner.end(state, model, Some(data), &loss)?;
-        loss.check(&mut spare.asked)?;
-        counts.epochs += 1;
-        Ok((totals[0] / totals[1], totals[2] > 0.0))
+        spare.penalties_asked = loss.asked()?;
+        progress.counts.epochs += 1;
+        Ok(Fed { mean_loss: totals[0] / totals[1], may_overshoot: totals[2] > 0.0 })
     }
 
-    /// Measures the model on the probe. If it has become worse, the last good state is kept for a
-    /// rollback.
-    fn check_on_probe<M: Model>(
-        &mut self,
-        model: &mut M,
-        data: &dyn Source<M::Scalar>,
-        terms: Terms,
-        probe: &Probe<M::Scalar>,
-    ) -> Result<EpochCheck> {
-        if self.stability() == Stability::Unconditional {
-            return Ok(EpochCheck::default());
-        }
-        // Workers have different numbers of rows, and must decide alike.
-        let own_rows =
-            self.progress.counts.seen.rows - self.spare.epoch_start.progress.counts.seen.rows;
-        let mut losses = Losses {
-            rows: if data.n_workers() > 1 { STRETCH_ROWS } else { own_rows },
-            loss: probe.loss(model, terms, data)?,
-            reference: probe.constant_loss(terms, self.guard.constant, data)?,
-        };
-        if !losses.is_good() {
-            let good = self.guard.good.as_ref().unwrap_or(&self.spare.epoch_start);
-            let measure = |model: &M| probe.loss(model, terms, data);
-            losses.reference =
-                losses.reference.max(good.loss(model, None, &mut self.spare.params, measure)?);
-        }
-        if self.guard.judge.is_good_with(losses) {
-            self.guard.good = None;
-            self.guard.note_prediction(losses.rows, probe.mean_prediction(model, terms, data)?);
-        } else if self.guard.good.is_none() {
-            self.guard.good = Some(self.spare.epoch_start.clone());
-        }
-        Ok(EpochCheck { losses, uncertain: false })
-    }
-
-    /// Asks the judge about an epoch. If the probe leaves a doubt, the loss is first measured on
-    /// all rows.
+    /// Shows the judge how the model does on the probe. Before it is called unusable, it is measured
+    /// on all rows.
     fn judge_epoch<M: Model>(
         &mut self,
         model: &mut M,
         data: &dyn Source<M::Scalar>,
         terms: Terms,
-        check: EpochCheck,
-        ends_fit: bool,
+        probe: &Probe<M::Scalar>,
+        fed: &Fed,
     ) -> Result<()> {
-        if self.stability() == Stability::Unconditional {
+        if !self.is_guarded() {
+            self.spare.finding = Some(Finding::default());
             return Ok(());
         }
-        let mut losses = check.losses;
-        if (check.uncertain && ends_fit) || !losses.is_usable() {
-            match self.on_all_rows(model, data, terms, losses) {
-                Err(Error::Exhausted) => {}
-                exact => losses = exact?,
-            }
+        // Workers have different numbers of rows, and must decide alike.
+        let start = &self.spare.epoch_start;
+        let own_rows = self.progress.counts.seen.rows - start.progress.counts.seen.rows;
+        let rows = if data.n_workers() > 1 { STRETCH_ROWS } else { own_rows };
+        let how = (terms, self.stability() == Stability::Clipped);
+        let mut losses =
+            self.guard.measure_epoch(model, (&probe.shared_with(data), rows), start, how)?;
+
+        let had_spike = !Losses::new(fed.mean_loss, losses.reference).is_usable();
+        let had_doubt = self.spare.finding.is_some_and(|finding| finding.is_doubtful);
+        let is_doubtful = had_doubt || had_spike || fed.may_overshoot;
+        if !losses.is_usable() {
+            losses = self.confirm(model, data, terms, losses)?;
         }
-        self.judge(model, losses, ends_fit)
+        self.spare.finding = Some(Finding { losses, is_doubtful });
+        match self.verdict(losses) {
+            Verdict::GoOn => Ok(()),
+            Verdict::Diverged => Err(self.diverge_on(model, data, terms)),
+        }
     }
 
-    /// Measures on all rows what was measured on the probe.
-    fn on_all_rows<M: Model>(
+    /// `fit` does not return an unusable model, even in the middle of a spike that would pass.
+    fn judge_last_model<M: Model>(
         &mut self,
+        model: &mut M,
+        fit: &mut Fitting<M>,
+        Finding { mut losses, is_doubtful }: Finding,
+    ) -> Result<()> {
+        let (data, terms) = (fit.data(), fit.loss().terms());
+        if is_doubtful && losses.is_usable() {
+            losses = self.confirm(model, data, terms, losses)?;
+        }
+        if !losses.is_usable() {
+            return Err(self.diverge_on(model, data, terms));
+        }
+        fit.vouch_for(model);
+        Ok(())
+    }
+
+    /// Measures on all rows what was `probed`.
+    fn confirm<M: Model>(
+        &self,
         model: &mut M,
         data: &dyn Source<M::Scalar>,
         terms: Terms,
         probed: Losses,
     ) -> Result<Losses> {
-        let losses = Losses { loss: model.loss(data, &terms)?, ..probed };
-        if losses.is_usable() {
-            return Ok(losses);
-        }
-        let Self { guard, spare, .. } = self;
-        let mut lowest = f64::INFINITY;
-        for good in [guard.good.as_ref().unwrap_or(&spare.epoch_start), &spare.call_start] {
-            if good.params.len() == model.params().len() {
-                let measure = |model: &M| model.loss(data, &terms);
-                lowest = lowest.min(good.loss(model, None, &mut spare.params, measure)?);
+        let last_good = self.guard.good.as_ref().unwrap_or(&self.spare.epoch_start);
+        let good =
+            [last_good].into_iter().chain(&self.spare.fit_start).map(|good| &good.params[..]);
+        let is_clipped = self.stability() == Stability::Clipped;
+        let good = &Vec::from_iter(good);
+        Yardstick { terms, constant: self.guard.constant, good, is_clipped }
+            .confirm(model, data, probed)
+    }
+
+    /// Goes back to the last good state. That was good on a probe, so the fit's start takes its place
+    /// if it is better on all rows.
+    fn diverge_on<M: Model>(
+        &mut self,
+        model: &mut M,
+        data: &dyn Source<M::Scalar>,
+        terms: Terms,
+    ) -> Error {
+        if let Some(start) = self.spare.fit_start.take() {
+            let last_good = self.guard.good.as_ref().unwrap_or(&self.spare.epoch_start);
+            let best = best_of(model, &[&last_good.params, &start.params], data, terms);
+            if best.is_ok_and(|(best, _)| best == start.params) {
+                self.guard.good = Some(start);
             }
         }
-        Ok(Losses { reference: lowest.max(constant_loss(data, terms, guard.constant)?), ..losses })
+        self.roll_back(model)
     }
 }

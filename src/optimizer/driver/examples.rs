@@ -2,6 +2,7 @@
 
 use nalgebra::{DVectorView, DVectorViewMut};
 
+use super::super::guard::Seen;
 use crate::basis::Expander;
 use crate::data::{Batch, Row};
 use crate::error::Result;
@@ -22,9 +23,37 @@ pub struct Example<'a, T = f64> {
     /// Its sample weight, divided by the mean weight of the rows so far. It is positive, and is 1
     /// if the data has no weights.
     pub weight: f64,
+    /// Its sample weight as it was given, and the rows before it.
+    pub(crate) sample_weight: f64,
+    pub(crate) seen: Seen,
+    /// An upper bound on the absolute values of its features.
+    pub(crate) largest: f64,
 }
 
-impl<T: Real> Example<'_, T> {
+impl<'a, T: Real> Example<'a, T> {
+    /// A row with its target and its sample weight, which follows the rows that have been `seen`.
+    #[inline(always)]
+    pub(crate) fn after(
+        seen: Seen,
+        (x, target, sample_weight): (Row<'a, T>, f64, f64),
+        largest: f64,
+    ) -> Self {
+        let mean_weight =
+            Seen { rows: seen.rows + 1, weight: seen.weight + sample_weight }.mean_weight();
+        let weight = if sample_weight == mean_weight { 1.0 } else { sample_weight / mean_weight };
+        Self { x, target, weight, sample_weight, seen, largest }
+    }
+
+    /// Hands `learn` this example as a list of one, and returns the loss without its weight.
+    #[inline(always)]
+    pub(crate) fn learn_alone(self, learn: impl FnOnce(Examples<T>) -> Result<f64>) -> Result<f64> {
+        let Self { x, target, weight, sample_weight, seen, largest } = self;
+        let mut bounds = [0; 2];
+        let batch =
+            Batch { weights: Some(&[sample_weight]), ..Batch::single(&x, &target, &mut bounds) };
+        Ok(learn(Examples { batch, first_row: 0, seen, largest })? / weight)
+    }
+
     /// Adds `factor · weight · ∇ℓ` at the model's parameters to `gradient`, and returns
     /// `weight · ℓ`. Penalties are left out.
     pub fn add_gradient(
@@ -44,20 +73,6 @@ impl<T: Real> Example<'_, T> {
             model.backward(x, DVectorView::from(&outputs[..]), gradient);
             self.weight * value
         })
-    }
-}
-
-/// The rows so far, and their total sample weight.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Seen {
-    pub rows: u64,
-    pub weight: f64,
-}
-
-impl Seen {
-    #[inline]
-    pub fn mean_weight(self) -> f64 {
-        if self.rows == 0 { 1.0 } else { self.weight / self.rows as f64 }
     }
 }
 
@@ -97,7 +112,7 @@ impl<'a, T: Real> Examples<'a, T> {
         mut learn: impl FnMut(&mut LinearView<T>, &mut Examples<T>) -> Result<f64>,
     ) -> Result<f64> {
         match model.as_linear() {
-            Some(LinearForm { layout, basis, .. }) if basis.is_identity() => {
+            Some(LinearForm { layout, is_plain: true, .. }) => {
                 learn(&mut LinearView::new(layout, params_mut_of(model)), self)
             }
             _ => self.expand_by_blocks(model, learn),
@@ -137,12 +152,13 @@ impl<'a, T: Real> Iterator for Examples<'a, T> {
             return None;
         }
         self.batch.prefetch(0, self.batch.weights.unwrap_or_default());
+        let seen = self.seen;
         let row = self.take_batch(1);
-        Some(Example {
-            x: row.row_with_offset(0),
-            target: row.target(0),
-            weight: row.weight(0) / self.seen.mean_weight(),
-        })
+        Some(Example::after(
+            seen,
+            (row.row_with_offset(0), row.target(0), row.weight(0)),
+            self.largest,
+        ))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

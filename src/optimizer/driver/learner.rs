@@ -1,10 +1,8 @@
 //! What a stochastic method has to supply.
 
-use super::examples::{Examples, Seen};
-use super::pace::Pace;
+use super::examples::{Example, Examples};
 use crate::data::Source;
-use crate::error::{Error, Result};
-use crate::kernel::Real;
+use crate::error::Result;
 use crate::model::Model;
 use crate::objective::Objective;
 
@@ -67,6 +65,9 @@ pub trait Learner {
 
     /// Learns from each of `examples` in turn. Returns the sum of their
     /// [weighted](crate::Example::weight) losses, each measured before that example's update.
+    ///
+    /// If it returns [`Diverged`](crate::Error::Diverged), the run goes back to its last good state. So it
+    /// does if [`end`](Self::end) returns that after an epoch.
     fn learn<M: Model>(
         &mut self,
         state: &mut Self::State,
@@ -75,10 +76,25 @@ pub trait Learner {
         loss: &dyn Objective,
     ) -> Result<f64>;
 
+    /// Learns from the example of a single [`step`](crate::Stochastic::step), and returns its loss
+    /// without the weight. By default it calls [`learn`](Self::learn). Override it if one example
+    /// can skip some preparation that a run of them needs.
+    #[inline(always)]
+    fn step<M: Model>(
+        &mut self,
+        state: &mut Self::State,
+        model: &mut M,
+        example: Example<M::Scalar>,
+        loss: &dyn Objective,
+    ) -> Result<f64> {
+        example.learn_alone(|examples| self.learn(state, model, examples, loss))
+    }
+
     /// The present step size, for the guard and its message.
     fn rate(&self, state: &Self::State) -> f64;
 
-    /// Runs before an epoch or a single step. For an epoch, `data` is the source of the examples.
+    /// Runs before an epoch or a single step. For an epoch, `data` is the source of the examples,
+    /// which also says whether they are a [repeat](Source::is_repeat).
     fn begin<M: Model>(
         &mut self,
         state: &mut Self::State,
@@ -110,108 +126,57 @@ pub trait Learner {
         None
     }
 
-    /// How the guard should treat this learner.
-    #[doc(hidden)]
-    fn stability(&self, state: &Self::State) -> Stability {
-        Stability::Unknown
+    /// The rows that make one update. A fit uses it to call back after the right number of updates.
+    fn batch_size(&self) -> usize {
+        1
     }
 
-    /// Says that the next epoch has the same rows as the last.
-    #[doc(hidden)]
-    fn expect_same_rows(&self, state: &mut Self::State) {}
-
-    /// The rows so far that it has left out as wild.
-    #[doc(hidden)]
+    /// The rows so far that it has left out or damped, for the [report](crate::Report::limited_rows).
     fn limited_rows(&self, state: &Self::State) -> u64 {
         0
     }
 
-    /// Whether the numbers in `state` are finite.
-    #[doc(hidden)]
-    fn is_finite(&self, state: &Self::State) -> bool {
-        true
+    /// How far its steps can go wrong, which tells the guard how closely to look.
+    fn stability(&self, state: &Self::State) -> Stability {
+        Stability::Unknown
     }
 
-    /// The rows in a full batch.
-    #[doc(hidden)]
-    fn rows_per_update(&self) -> u64 {
-        1
-    }
+    /// Runs before [`begin`](Self::begin), if the model's owner has changed its parameters since the
+    /// last call. A state that holds parameters of its own should start again from the model's.
+    ///
+    /// After an epoch, that is known exactly. After a single step, any call of a linear model's
+    /// `params_mut` counts. Of any other model, only as many parameters are compared as a row reads.
+    fn edited(&self, state: &mut Self::State) {}
 
-    /// Brings the model up to date in the middle of an epoch, after a full batch.
-    #[doc(hidden)]
-    fn pause<M: Model>(
+    /// Lets a callback `look` at the model in the middle of an epoch. Override it if the model is not up
+    /// to date between two calls of `learn`, as when an average takes the iterate's place at the end.
+    fn show<M: Model>(
         &mut self,
         state: &mut Self::State,
         model: &mut M,
         loss: &dyn Objective,
+        look: &mut dyn FnMut(&Self, &Self::State, &M),
     ) -> Result<()> {
+        look(self, state, model);
         Ok(())
     }
-
-    /// Puts back whatever `pause` replaced in the model.
-    #[doc(hidden)]
-    fn unpause<M: Model>(&mut self, state: &mut Self::State, model: &mut M) {}
-
-    /// How workers on several shards stay in step, if they can.
-    #[doc(hidden)]
-    fn sharing(&self) -> Result<Sharing> {
-        Err(Error::NotDistributed("this optimizer"))
-    }
-
-    /// The rows of all workers until the next exchange. Until then, `learn` only sums.
-    #[doc(hidden)]
-    fn plan_exchange<M: Model>(
-        &mut self,
-        state: &mut Self::State,
-        model: &mut M,
-        pace: &Pace,
-        loss: &dyn Objective,
-    ) -> Result<u64> {
-        Ok(u64::MAX)
-    }
-
-    /// Learns from all workers' sums. Returns what `learn` would for all their rows.
-    #[doc(hidden)]
-    fn exchange<M: Model>(
-        &mut self,
-        state: &mut Self::State,
-        model: &mut M,
-        exchange: Exchange<M::Scalar>,
-        loss: &dyn Objective,
-    ) -> Result<f64> {
-        Err(Error::NotDistributed("this optimizer"))
-    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Sharing {
-    /// The learner adds up the workers' sums as the epoch ends.
-    AtEnd,
-    /// It plans exchanges during the epoch. All workers must have the same `setting`.
-    Paced { setting: f64 },
-}
-
-/// The moment at which every worker has summed its share of some rows.
-#[allow(missing_debug_implementations, reason = "no user can name it")]
-pub struct Exchange<'a, T: Real> {
-    pub(crate) workers: &'a dyn Source<T>,
-    /// The rows of all workers.
-    pub(crate) rows: u64,
-    pub(crate) is_whole_epoch: bool,
-    /// The learner adds the rows to this, as their weight comes with its sums.
-    pub(crate) seen: &'a mut Seen,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// What a [`Learner`] knows about the size of its steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Stability {
+    /// Any row may have thrown the model off, so `fit` judges its last model on all rows.
     Unknown,
-    /// A step is the rate times the mean gradient of `batch_size` rows.
+    /// A step is about the [rate](Learner::rate) times the mean gradient of `batch_size` rows, or less.
+    /// If that is too short to overshoot on a linear model, a sample of the rows is enough to judge by.
     Proportional {
+        /// The rows that share a step.
         batch_size: usize,
     },
-    /// However steep the gradient, a step moves a parameter by about the rate at most.
-    Bounded,
-    /// It cannot diverge.
+    /// A row's pull is limited, however wrong its prediction is. So an enormous loss on a few rows is
+    /// no sign of divergence.
+    Clipped,
+    /// It cannot diverge, and needs no guard.
     Unconditional,
 }

@@ -1,37 +1,29 @@
 //! What every stochastic optimizer shares. An `epoch` or a `step` checks its input, and hands the
-//! rows to a `learner`. It then asks the `judge` whether the run has diverged, and undoes a call
+//! rows to a `learner`. It then asks the guard whether the run has diverged, and undoes a call
 //! that failed.
 
+mod cluster;
 mod epoch;
 mod examples;
-mod guard;
-mod judge;
+mod feeder;
 mod learner;
 mod pace;
-mod pacer;
-mod penalty_watch;
-mod probe;
+mod penalty_use;
+mod reporting;
 mod step;
-mod watched;
 mod wrapper;
 
 use core::fmt;
-use core::ops::Range;
 
-pub(crate) use self::examples::Seen;
+pub(crate) use self::cluster::{Distributed, Exchange};
 pub use self::examples::{Example, Examples};
-pub(crate) use self::guard::{Counts, Guard, RunState, Snapshot};
-use self::judge::{Observation, Verdict};
-pub use self::learner::Learner;
-pub(crate) use self::learner::{Exchange, Sharing, Stability};
+pub use self::learner::{Learner, Stability};
 pub(crate) use self::pace::Pace;
-pub(crate) use self::wrapper::{forward_optimizer, row_order, step_weighted};
-pub(crate) use self::{
-    guard::StepWatch,
-    judge::{Judge, Losses, Stretch},
-};
+use self::penalty_use::PenaltiesAsked;
+pub(crate) use self::wrapper::{forward_optimizer, row_order};
+use super::guard::{Counts, Guard, Losses, RowSpare, RunState, Seen, Snapshot, Verdict};
 use crate::error::{self, Error, Result, same_count};
-use crate::model::{Model, check_setup, params_mut_of};
+use crate::model::{Imprint, Model, check_setup};
 use crate::numeric::shuffle::DEFAULT_SEED;
 use crate::objective::Terms;
 use crate::portable::*;
@@ -40,39 +32,45 @@ use crate::portable::*;
 /// epoch, and undoes a run that [diverges](crate::Error::Diverged).
 #[derive(Clone)]
 pub struct Stochastic<L: Learner> {
-    pub(crate) learner: L,
+    learner: L,
     pub(crate) shuffle: bool,
     pub(crate) seed: u64,
     pub(crate) progress: RunState<L::State>,
     pub(crate) guard: Guard<L::State>,
+    /// The model as the last call left it.
+    pub(crate) imprint: Imprint,
     spare: Spare<L::State>,
 }
 
-/// Memory that calls reuse.
+/// What is not saved: memory that calls reuse, and what lasts for one fit.
 #[derive(Clone, Default)]
 struct Spare<S> {
-    /// The start of this epoch, and of this call.
+    /// The number of parameters that the settings and the state have been checked for.
+    checked_for: Option<usize>,
     epoch_start: Snapshot<S>,
-    call_start: Snapshot<S>,
-    /// The counts as the present fit began, and the outcome of its latest epoch.
-    counts_at_call: Counts,
-    last_epoch: guard::EpochCheck,
+    /// The start of the present fit, once it has got past its first epoch.
+    fit_start: Option<Snapshot<S>>,
+    finding: Option<Finding>,
     /// On a cluster, the sizes of the last epoch's shards.
     pace: Option<Pace>,
     order: Vec<usize>,
-    params: Vec<f64>,
-    outputs: Vec<f64>,
-    /// The parameters that the last row read.
-    active: Vec<Range<usize>>,
-    /// Whether the learner has ever asked for the L1 penalty, and for the L2 penalty.
-    asked: [bool; 2],
+    row: RowSpare,
+    penalties_asked: PenaltiesAsked,
+}
+
+/// How the model did at the end of the last epoch.
+#[derive(Clone, Copy, Default)]
+struct Finding {
+    losses: Losses,
+    /// Whether a row outside the probe could have been thrown far off during this fit.
+    is_doubtful: bool,
 }
 
 impl<L: Learner> Stochastic<L> {
     /// Shuffles, from seed 0.
     pub fn new(learner: L) -> Self {
-        let (progress, guard, spare) = Default::default();
-        Self { learner, shuffle: true, seed: DEFAULT_SEED, progress, guard, spare }
+        let (progress, guard, imprint, spare) = Default::default();
+        Self { learner, shuffle: true, seed: DEFAULT_SEED, progress, guard, imprint, spare }
     }
 
     /// Sets the seed of the shuffle. Each epoch's order follows from it and the epoch's number.
@@ -97,6 +95,23 @@ impl<L: Learner> Stochastic<L> {
         &self.progress.state
     }
 
+    #[inline(always)]
+    pub(crate) fn learner(&self) -> &L {
+        &self.learner
+    }
+
+    /// The learner and its state, to work on outside a call.
+    pub(crate) fn learner_mut(&mut self) -> (&mut L, &mut L::State) {
+        (&mut self.learner, &mut self.progress.state)
+    }
+
+    /// Changes a setting that the state does not depend on.
+    pub(crate) fn with_setting(mut self, change: impl FnOnce(&mut L)) -> Self {
+        change(&mut self.learner);
+        self.spare.checked_for = None;
+        self
+    }
+
     /// An optimizer that goes on from a stored `progress`.
     pub(crate) fn resumed(
         learner: L,
@@ -116,9 +131,15 @@ impl<L: Learner> Stochastic<L> {
         }
     }
 
-    fn check(&self, model: &impl Model, terms: Terms) -> Result<()> {
+    #[inline(always)]
+    pub(crate) fn check(&mut self, model: &impl Model, terms: Terms) -> Result<()> {
         check_setup(model, terms)?;
-        self.check_loaded(model.params().len())
+        let n_params = model.params().len();
+        if self.spare.checked_for != Some(n_params) {
+            self.check_loaded(n_params)?;
+            self.spare.checked_for = Some(n_params);
+        }
+        Ok(())
     }
 
     /// Checks that all which is remembered suits a model of `n_params` parameters.
@@ -133,33 +154,32 @@ impl<L: Learner> Stochastic<L> {
         })
     }
 
+    #[inline(always)]
     fn stability(&self) -> Stability {
         self.learner.stability(&self.progress.state)
     }
 
-    /// Shows the judge the latest `losses`, and undoes a run that has diverged.
-    fn judge(
-        &mut self,
-        model: &mut impl Model,
-        losses: judge::Losses,
-        ends_fit: bool,
-    ) -> Result<()> {
-        let updates = self.steps();
-        let rate = self.learner.rate(&self.progress.state);
-        match self.guard.judge.observe(Observation { losses, updates, rate, ends_fit }) {
-            Verdict::GoOn => Ok(()),
-            Verdict::Diverged => {
-                self.roll_back(model);
-                Err(Error::Diverged { step: updates, rate })
-            }
-        }
+    #[inline(always)]
+    fn is_guarded(&self) -> bool {
+        self.stability() != Stability::Unconditional
     }
 
-    /// Goes back to the last good state.
-    fn roll_back(&mut self, model: &mut impl Model) {
+    /// Shows the judge the latest `losses`.
+    fn verdict(&mut self, losses: Losses) -> Verdict {
+        let (updates, rate) = (self.steps(), self.learner.rate(&self.progress.state));
+        self.guard.judge.observe(losses, updates, rate)
+    }
+
+    /// Goes back to the last good state, and returns the error that says why.
+    fn roll_back(&mut self, model: &mut impl Model) -> Error {
+        let diverged =
+            Error::Diverged { step: self.steps(), rate: self.learner.rate(&self.progress.state) };
         let good = self.guard.good.as_ref().unwrap_or(&self.spare.epoch_start);
-        good.restore(params_mut_of(model), &mut self.progress);
+        good.restore(model, &mut self.progress);
         self.guard = Guard::default();
+        self.imprint = Imprint::of(model);
+        self.spare.finding = None;
+        diverged
     }
 }
 

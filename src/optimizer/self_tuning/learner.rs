@@ -1,6 +1,6 @@
 //! `SelfTuning` as the driver sees it: gathering batches, and keeping the model up to date.
 
-use super::super::driver::{Examples, Learner, Sharing, Stability};
+use super::super::driver::{Examples, Learner, Stability};
 use super::prodigy::Prodigy;
 use super::screen::{EpochRows, Screen};
 use crate::data::Source;
@@ -40,13 +40,13 @@ impl Learner for TuningLearner {
         _: &dyn Objective,
     ) -> Result<()> {
         let params = params_of(model);
-        if state.batches == 0 || !state.prodigy.has_written(params) {
+        if state.prodigy.iterate.len() != params.len() || state.batches == 0 {
             state.prodigy = Prodigy::starting_at(params);
             state.screen = Screen { damped_rows: state.screen.damped_rows, ..Screen::default() };
         }
         state.screen.has_wild_row = false;
         *self = Self { sums: Sums::new(params.len()), ..Self::new(self.batch_size) };
-        self.unpause(state, model);
+        state.prodigy.write_probe(params_mut_of(model));
         Ok(())
     }
 
@@ -77,21 +77,29 @@ impl Learner for TuningLearner {
             self.finish_batch(state, model, loss.terms().penalty);
         }
         state.screen.end_epoch(core::mem::take(&mut self.epoch));
-        self.pause(state, model, loss)
+        state.prodigy.write_average(params_mut_of(model));
+        match state.prodigy.is_finite() {
+            true => Ok(()),
+            false => Err(Error::Diverged { step: state.batches, rate: f64::NAN }),
+        }
     }
 
-    fn pause<M: Model>(
+    fn show<M: Model>(
         &mut self,
         state: &mut TuningState,
         model: &mut M,
         _: &dyn Objective,
+        look: &mut dyn FnMut(&Self, &TuningState, &M),
     ) -> Result<()> {
         state.prodigy.write_average(params_mut_of(model));
+        look(self, state, model);
+        state.prodigy.write_probe(params_mut_of(model));
         Ok(())
     }
 
-    fn unpause<M: Model>(&mut self, state: &mut TuningState, model: &mut M) {
-        state.prodigy.write_probe(params_mut_of(model));
+    /// The method starts again from the edited model.
+    fn edited(&self, state: &mut TuningState) {
+        state.prodigy = Prodigy::default();
     }
 
     fn rate(&self, _: &TuningState) -> f64 {
@@ -108,7 +116,7 @@ impl Learner for TuningLearner {
             is_sound,
             "consistent",
         )?;
-        if *batches == 0 {
+        if *batches == 0 || prodigy.vectors().iter().all(|vector| vector.is_empty()) {
             return Ok(());
         }
         error::positive("the optimizer's distance", prodigy.distance)?;
@@ -121,27 +129,16 @@ impl Learner for TuningLearner {
         Some(state.batches)
     }
 
-    fn rows_per_update(&self) -> u64 {
-        self.batch_size as u64
+    fn batch_size(&self) -> usize {
+        self.batch_size
     }
 
     fn stability(&self, state: &TuningState) -> Stability {
-        // A good model may have an enormous loss on a wild row, which the guard would take for divergence.
-        if state.screen.has_wild_row { Stability::Unconditional } else { Stability::Bounded }
+        if state.screen.has_wild_row { Stability::Clipped } else { Stability::Unknown }
     }
 
     fn limited_rows(&self, state: &TuningState) -> u64 {
         state.screen.damped_rows
-    }
-
-    fn is_finite(&self, TuningState { prodigy, .. }: &TuningState) -> bool {
-        let numbers = [prodigy.descent, prodigy.distance, prodigy.total_weight];
-        let mut lists = prodigy.vectors().into_iter().chain([&numbers[..]]);
-        lists.all(|list| kernel::first_non_finite(list).is_none())
-    }
-
-    fn sharing(&self) -> Result<Sharing> {
-        Err(Error::NotDistributed("SelfTuning"))
     }
 }
 

@@ -8,12 +8,12 @@ mod screen;
 pub(crate) use self::learner::{TuningLearner, TuningState};
 pub(crate) use self::prodigy::Prodigy;
 pub(crate) use self::screen::Screen;
-use super::call::FitCall;
 use super::driver::{Stochastic, forward_optimizer, row_order};
-use super::report::{Epoch, Report};
+use super::fitting::Fitting;
+use super::report::Epoch;
 use super::traits::Optimizer;
 use crate::data::Source;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::objective::Objective;
 
@@ -39,8 +39,8 @@ const BATCH_SIZE: usize = 32;
 ///
 /// - Features should have similar scales, as for Adam.
 /// - A batch is damped if its gradient is far longer than all but three others, so one wild row does
-///   no harm. [`Report::limited_rows`] counts the rows of such batches.
-/// - It fits the training rows closely. With few rows, add a penalty or stop early.
+///   no harm. [`Report::limited_rows`](crate::Report::limited_rows) counts the rows of such batches.
+/// - It fits the training rows closely. With few rows, add a penalty or [stop early](crate::EarlyStopping).
 /// - An L1 penalty makes weights small, but an average is never exactly zero.
 /// - Each update visits every parameter, and it keeps five numbers for each.
 #[derive(Clone, Debug)]
@@ -55,9 +55,8 @@ impl SelfTuning {
     /// Sets the number of rows in a batch, which is at least 1. A short last batch counts in
     /// proportion to its rows.
     #[must_use]
-    pub fn with_batch_size(mut self, rows: usize) -> Self {
-        self.0.learner.batch_size = rows;
-        self
+    pub fn with_batch_size(self, rows: usize) -> Self {
+        Self(self.0.with_setting(|learner| learner.batch_size = rows))
     }
 
     row_order!();
@@ -65,10 +64,6 @@ impl SelfTuning {
     /// The number of batches learned so far.
     pub fn steps(&self) -> u64 {
         self.0.steps()
-    }
-
-    pub(crate) fn check_loaded(&self, n_params: usize) -> Result<()> {
-        self.0.check_loaded(n_params)
     }
 }
 
@@ -78,4 +73,4 @@ impl Default for SelfTuning {
     }
 }
 
-forward_optimizer!([] SelfTuning);
+forward_optimizer!([] SelfTuning, |_, _, _, _| Err(Error::NotDistributed("SelfTuning")));

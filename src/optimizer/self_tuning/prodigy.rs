@@ -120,9 +120,9 @@ impl Prodigy {
         params.iter_mut().zip(&self.average).for_each(|(param, &mean)| *param = T::narrow(mean));
     }
 
-    /// Whether `params` are what [`write_average`](Self::write_average) left.
-    pub fn has_written<T: Real>(&self, params: &[T]) -> bool {
-        self.average.iter().map(|&mean| T::narrow(mean)).eq(params.iter().copied())
+    pub fn is_finite(&self) -> bool {
+        let numbers = [self.descent, self.distance, self.total_weight];
+        self.vectors().into_iter().chain([&numbers[..]]).all(kernel::all_finite)
     }
 
     pub fn vectors(&self) -> [&[f64]; 5] {

@@ -5,79 +5,21 @@
 
 use core::hint::black_box;
 
-use super::super::driver::Examples;
-use super::fused::RUN;
-use super::learner::Textbook;
+use super::loops::StepRun;
 use super::rule::UpdateRule;
 use super::state::State;
 use super::update::{Account, L1Step, update};
-use super::work::{LANES, ParamGroup, Vector, Work};
-use crate::data::Batch;
-use crate::error::Result;
+use super::work::{LANES, ParamGroup, Vector};
 use crate::kernel::{self, Matrix, Real};
 use crate::loss::Loss;
-use crate::model::LinearView;
 use crate::objective::penalty::Penalty;
 use crate::portable::*;
-use crate::schedule::Schedule;
 
 /// Rows are fetched this many bytes ahead, which hides the latency of memory.
 const PREFETCH_BYTES: usize = 6 << 10;
 
-/// A run of steps.
-struct DenseRun<'a, T> {
-    rows: Batch<'a, T>,
-    rates: &'a [f64],
-    weights: &'a [f64],
-    first_step: u64,
-    average_from: u64,
-    penalty: Penalty,
-    intercept: bool,
-    loss: &'a dyn Loss,
-}
-
-impl<S: Schedule, R: UpdateRule> Textbook<S, R> {
-    pub(super) fn learn_dense<T: Real>(
-        &mut self,
-        state: &mut State,
-        model: &mut LinearView<T>,
-        mut examples: Examples<T>,
-        loss: &dyn Loss,
-        penalty: Penalty,
-    ) -> Result<f64> {
-        let layout = model.layout;
-        let n_slots = self.rule.n_slots();
-        let mut total = 0.0;
-        self.work.timeline.settle(state, model.params, layout.width);
-        self.work.lanes.clear();
-        self.work.lanes.resize(layout.width / LANES + 1, ParamGroup::default());
-        exchange(&mut self.work.lanes, state, model.params, n_slots);
-        while examples.len() > 0 {
-            let rows = self.take_run(state.steps, &mut examples, RUN, penalty)?;
-            let Work { rates, weights, lanes, .. } = &mut self.work;
-            let first_step = state.steps;
-            let average_from = self.average_from.unwrap_or(u64::MAX);
-            let run = DenseRun {
-                rows,
-                rates,
-                weights,
-                first_step,
-                average_from,
-                penalty,
-                intercept: layout.intercept,
-                loss,
-            };
-            total += run.descend(&self.rule, lanes);
-            state.steps += rows.len() as u64;
-            state.averaged += state.steps.saturating_sub(first_step.max(average_from));
-        }
-        exchange(&mut self.work.lanes, state, model.params, n_slots);
-        Ok(total)
-    }
-}
-
 /// Swaps the numbers in `lanes` with the parameters and their state.
-fn exchange<T: Real>(
+pub fn exchange<T: Real>(
     lanes: &mut [ParamGroup],
     state: &mut State,
     params: &mut [T],
@@ -112,6 +54,7 @@ fn each_lane(mut lane: impl FnMut(usize) -> f64) -> Vector {
 struct GroupUpdate<F, const L1: bool> {
     rule: F,
     n_slots: usize,
+    is_adaptive: bool,
     slope: f64,
     penalty: Penalty,
     averaged: bool,
@@ -130,7 +73,11 @@ impl<F: Fn(&mut f64, f64, &mut [f64]) -> f64, const L1: bool> GroupUpdate<F, L1>
                 [new.slots[0][lane], new.slots[1][lane], new.slots[2][lane], new.slots[3][lane]];
             let mut account = Account { allowed: new.allowed[lane], applied: new.applied[lane] };
             let w = &mut new.params[lane];
-            let l1 = if L1 { L1Step::Cumulative(&mut account) } else { L1Step::None };
+            let l1 = if L1 {
+                L1Step::Cumulative { account: &mut account, is_adaptive: self.is_adaptive }
+            } else {
+                L1Step::None
+            };
             update(
                 w,
                 self.slope * x[lane],
@@ -160,96 +107,80 @@ impl<F: Fn(&mut f64, f64, &mut [f64]) -> f64, const L1: bool> GroupUpdate<F, L1>
     }
 }
 
-impl<T: Real> DenseRun<'_, T> {
-    /// Returns the weighted sum of the losses before each step.
-    fn descend(&self, rule: &impl UpdateRule, lanes: &mut [ParamGroup]) -> f64 {
-        kernel::vectorized(
-            #[inline(always)]
-            || {
-                rule.specialized(
-                    #[inline(always)]
-                    |rule| match self.penalty.l1 > 0.0 {
-                        true => self.descend_with::<true>(rule, lanes),
-                        false => self.descend_with::<false>(rule, lanes),
-                    },
-                )
-            },
-        )
-    }
+/// Returns the weighted sum of the losses before each step.
+#[inline(always)]
+pub fn descend<T: Real, const L1: bool>(
+    run: &StepRun<T>,
+    rule: &impl UpdateRule,
+    loss: &dyn Loss,
+    lanes: &mut [ParamGroup],
+    has_intercept: bool,
+) -> f64 {
+    let StepRun { rows, penalty, .. } = *run;
+    let (Matrix::Dense { values, width }, Some((last, groups))) =
+        (rows.matrix, lanes.split_last_mut())
+    else {
+        unreachable!("the rows are dense, and the intercept has a group")
+    };
+    // The last group has the last few features, and then the intercept.
+    let whole = width / LANES * LANES;
+    let rest = width % LANES;
+    // If the compiler knows some of these lanes, it takes the vector apart.
+    let is_weight = black_box(each_lane(|lane| f64::from(lane < rest)));
+    let is_intercept = black_box(each_lane(|lane| f64::from(lane == rest && has_intercept)));
+    let ahead = (PREFETCH_BYTES / size_of::<T>() / width.max(1)).clamp(2, 32);
+    let mut spare = [T::zero(); LANES];
+    let mut tail_of = |start: usize| {
+        let x = kernel::group_at(values, start + whole, &mut spare);
+        each_lane(|lane| x[lane].widen().mul_add(is_weight[lane], is_intercept[lane]))
+    };
+    let groups_of = |start: usize| values[start..start + whole].as_chunks::<LANES>().0;
 
-    #[inline(always)]
-    fn descend_with<const L1: bool>(
-        &self,
-        rule: &impl UpdateRule,
-        lanes: &mut [ParamGroup],
-    ) -> f64 {
-        let Self { rows, penalty, loss, .. } = *self;
-        let (Matrix::Dense { values, width }, Some((last, groups))) =
-            (rows.matrix, lanes.split_last_mut())
-        else {
-            unreachable!("the rows are dense, and the intercept has a group")
+    let mut start = rows.rows.get(0) * width;
+    let mut tail = tail_of(start);
+    let mut prediction = kernel::dot(&tail, &last.params);
+    groups
+        .iter()
+        .zip(groups_of(start))
+        .for_each(|(group, x)| prediction += kernel::dot(x, &group.params));
+    let mut total = 0.0;
+    for (i, &rate) in run.rates.iter().enumerate() {
+        let target = rows.target(i);
+        let weight = run.weight(i);
+        let (value, slope) = loss.value_and_derivative(rows.prediction(i, prediction), target);
+        total += weight * value;
+        let step = run.first_step + i as u64;
+        let n_slots = rule.n_slots();
+        let averaged = step >= run.average_from;
+        let change = GroupUpdate::<_, L1> {
+            rule: rule.update(rate, step),
+            n_slots,
+            is_adaptive: rule.is_adaptive(),
+            slope: weight * slope,
+            penalty,
+            averaged,
         };
-        // The last group has the last few features, and then the intercept.
-        let whole = width / LANES * LANES;
-        let rest = width % LANES;
-        // If the compiler knows some of these lanes, it takes the vector apart.
-        let is_weight = black_box(each_lane(|lane| f64::from(lane < rest)));
-        let is_intercept = black_box(each_lane(|lane| f64::from(lane == rest && self.intercept)));
-        let ahead = (PREFETCH_BYTES / size_of::<T>() / width.max(1)).clamp(2, 32);
-        let mut spare = [T::zero(); LANES];
-        let mut tail_of = |start: usize| {
-            let x = kernel::group_at(values, start + whole, &mut spare);
-            each_lane(|lane| x[lane].widen().mul_add(is_weight[lane], is_intercept[lane]))
-        };
-        let groups_of = |start: usize| values[start..start + whole].as_chunks::<LANES>().0;
 
-        let mut start = rows.rows.get(0) * width;
-        let mut tail = tail_of(start);
-        let mut prediction = kernel::dot(&tail, &last.params);
-        groups
-            .iter()
-            .zip(groups_of(start))
-            .for_each(|(group, x)| prediction += kernel::dot(x, &group.params));
-        let mut total = 0.0;
-        for (i, &rate) in self.rates.iter().enumerate() {
-            let target = rows.target(i);
-            let weight = self.weights.get(i).copied().unwrap_or(1.0);
-            let (value, slope) = loss.value_and_derivative(rows.prediction(i, prediction), target);
-            total += weight * value;
-            let step = self.first_step + i as u64;
-            let n_slots = rule.n_slots();
-            let averaged = step >= self.average_from;
-            let change = GroupUpdate::<_, L1> {
-                rule: rule.update(rate, step),
-                n_slots,
-                slope: weight * slope,
-                penalty,
-                averaged,
-            };
-
-            let next = rows.rows.get((i + 1).min(rows.len() - 1)) * width;
-            let upcoming = rows.rows.peek(i + ahead) * width;
-            rows.rows.prefetch(rows.targets, i);
-            kernel::prefetch(values, upcoming + whole);
-            kernel::prefetch(values, upcoming + width);
-            let w = change.apply::<T>(last, tail, is_weight);
-            let next_tail = tail_of(next);
-            // A lane without a parameter holds whatever the rule makes of no gradient.
-            let mut sums =
-                each_lane(
-                    |lane| if next_tail[lane] == 0.0 { 0.0 } else { w[lane] * next_tail[lane] },
-                );
-            for (at, ((group, x), next_x)) in
-                groups.iter_mut().zip(groups_of(start)).zip(groups_of(next)).enumerate()
-            {
-                kernel::prefetch(values, upcoming + at * LANES);
-                let w = change.apply::<T>(group, each_lane(|lane| x[lane].widen()), [1.0; LANES]);
-                sums = each_lane(|lane| w[lane].mul_add(next_x[lane].widen(), sums[lane]));
-            }
-            prediction = kernel::total(sums);
-            start = next;
-            tail = next_tail;
+        let next = rows.rows.get((i + 1).min(rows.len() - 1)) * width;
+        let upcoming = rows.rows.peek(i + ahead) * width;
+        rows.rows.prefetch(rows.targets, i);
+        kernel::prefetch(values, upcoming + whole);
+        kernel::prefetch(values, upcoming + width);
+        let w = change.apply::<T>(last, tail, is_weight);
+        let next_tail = tail_of(next);
+        // A lane without a parameter holds whatever the rule makes of no gradient.
+        let mut sums =
+            each_lane(|lane| if next_tail[lane] == 0.0 { 0.0 } else { w[lane] * next_tail[lane] });
+        for (at, ((group, x), next_x)) in
+            groups.iter_mut().zip(groups_of(start)).zip(groups_of(next)).enumerate()
+        {
+            kernel::prefetch(values, upcoming + at * LANES);
+            let w = change.apply::<T>(group, each_lane(|lane| x[lane].widen()), [1.0; LANES]);
+            sums = each_lane(|lane| w[lane].mul_add(next_x[lane].widen(), sums[lane]));
         }
-        total
+        prediction = kernel::total(sums);
+        start = next;
+        tail = next_tail;
     }
+    total
 }

@@ -1,185 +1,149 @@
-//! Updates that touch only a batch's active parameters.
-//!
-//! Without a gradient, the plain rule only shrinks a weight, and it shrinks all weights in the same
-//! way. So we keep running totals of that shrinkage. A weight catches up with them when it is next
-//! read.
+//! Single steps on sparse rows that put off the penalties and the average.
 
-use super::rule::UpdateRule;
-use super::state::{State, Step};
-use crate::data::Row;
-use crate::kernel::{self, Real};
-use crate::model::{Model, params_mut_of};
+use core::fmt;
+
+use super::super::driver::{Example, Stochastic};
+use super::learner::Textbook;
+use super::rule::{Rule, UpdateRule};
+use crate::data::{AsRow, Row};
+use crate::error::Result;
+use crate::kernel::Real;
+use crate::model::{Imprint, Model, params_mut_of, params_of};
+use crate::objective::Objective;
 use crate::portable::*;
+use crate::schedule::Schedule;
 
-/// Below this total shrinkage, differences of the totals would cancel.
-pub const LEAST_SCALE: f64 = 1e-3;
-/// The timeline is restarted once it has more moments than there are parameters, but never before
-/// it has this many.
-const LEAST_MOMENTS: usize = 1024;
-/// Marks a parameter that the unfinished batch has read.
-const ACTIVE: u32 = u32::MAX;
-
-/// The totals after some update.
-#[derive(Clone, Copy, PartialEq)]
-struct Moment {
-    /// The product of the L2 factors.
-    scale: f64,
-    /// The sum of the L1 thresholds, each divided by the scale at its time.
-    threshold: f64,
-    /// The sum of the scales of the averaged iterates, and their number.
-    scale_sum: f64,
-    averaged: f64,
+/// [`Sgd`](crate::Sgd) with a model in its hands, from [`Sgd::lazy`](crate::Sgd::lazy). It predicts and
+/// learns a sparse row in O(non-zeros), even under a penalty or averaging.
+///
+/// A penalty moves every weight in every step. This handle notes that once, and applies it to a weight
+/// when a row next reads it. Dropping the handle brings all weights up to date, which costs O(d). The
+/// numbers are those of [`Sgd::step`](crate::Sgd::step), up to rounding.
+///
+/// That holds for the plain rule, unless it has both L1 and averaging. Without a penalty, it holds for any
+/// rule that [ignores zeros](UpdateRule::ignores_zeros). Other steps touch every weight.
+///
+/// ```
+/// use talweg::prelude::*;
+///
+/// let mut model = LinearModel::<f64>::new(1 << 20);
+/// let mut sgd = Sgd::new(Constant::new(0.1));
+/// let loss = LogisticLoss.with_l2(1e-6);
+/// let mut lazy = sgd.lazy(&mut model, &loss)?;
+/// for visit in 0..10_000 {
+///     let columns = [visit % 2, 1000 + visit];
+///     let x = Row::sparse(&columns, &[1.0, 1.0])?;
+///     let log_odds = lazy.predict_one(x)?;
+///     assert!(visit < 100 || (log_odds > 0.0) == (visit % 2 == 1));
+///     lazy.step(x, (visit % 2) as f64)?;
+/// }
+/// drop(lazy);
+/// assert!(model.weights()[1] > 3.0);
+/// # Ok::<(), talweg::Error>(())
+/// ```
+pub struct LazySgd<'a, M: Model, S: Schedule, R: UpdateRule = Rule> {
+    sgd: &'a mut Stochastic<Textbook<S, R>>,
+    model: &'a mut M,
+    loss: &'a dyn Objective,
+    /// The places that a prediction reads, and the iterate there while the average stands in for it.
+    places: Vec<usize>,
+    iterate: Vec<M::Scalar>,
 }
 
-const START: Moment = Moment { scale: 1.0, threshold: 0.0, scale_sum: 0.0, averaged: 0.0 };
-
-#[derive(Clone, Default)]
-pub struct Timeline {
-    moments: Vec<Moment>,
-    /// The moment that each parameter has reached.
-    reached: Vec<u32>,
-    active: Vec<usize>,
-    /// Whether the unfinished batch counts all parameters as active.
-    pub everything: bool,
-}
-
-impl Timeline {
-    pub fn new(n_params: usize) -> Self {
-        let mut moments = Vec::with_capacity(2);
-        moments.push(START);
-        Self {
-            moments,
-            reached: vec![0; n_params],
-            active: Vec::with_capacity(n_params),
-            everything: false,
-        }
+impl<'a, M: Model, S: Schedule, R: UpdateRule> LazySgd<'a, M, S, R> {
+    pub(super) fn new(
+        sgd: &'a mut Stochastic<Textbook<S, R>>,
+        model: &'a mut M,
+        loss: &'a dyn Objective,
+    ) -> Result<Self> {
+        sgd.check(model, loss.terms())?;
+        sgd.open(model, loss)?;
+        Ok(Self { sgd, model, loss, places: Vec::new(), iterate: Vec::new() })
     }
 
-    /// Brings the parameters that `x` reads up to date, and lists them.
-    pub fn activate<M: Model>(&mut self, state: &mut State, model: &mut M, x: Row<M::Scalar>) {
-        let known = self.active.len();
-        let Self { moments, reached, active, .. } = self;
-        if moments.len() == 1 {
-            return model.active_params(x, &mut |range| {
-                active.extend(
-                    range.filter(|&at| core::mem::replace(&mut reached[at], ACTIVE) != ACTIVE),
-                );
-            });
-        }
-        model.active_params(x, &mut |range| {
-            active.extend(range.filter(|&at| reached[at] != ACTIVE))
-        });
+    /// What [`Model::predict_one`] would give if the handle were dropped now.
+    pub fn predict_one(&mut self, x: impl AsRow<M::Scalar>) -> Result<f64> {
+        x.with_row(|x| {
+            let scaled = &self.sgd.learner().work.scaled;
+            let width = self.model.n_features();
+            if scaled.companion.is_none() || !x.fits(width) {
+                x.check(0, width)?;
+                return self.predict_after_catching_up(x);
+            }
+            let (weights, intercept) = params_of(self.model).split_at(width);
+            let bias = intercept.first().map_or(0.0, |b| b.widen());
+            let prediction = scaled.backlog.scale * x.dot(weights) + bias + x.offset;
+            // A feature that is not finite makes the prediction so too.
+            if !prediction.is_finite() {
+                x.check(0, width)?;
+            }
+            Ok(prediction)
+        })
+    }
+
+    fn predict_after_catching_up(&mut self, x: Row<M::Scalar>) -> Result<f64> {
+        let Self { sgd, model, places, iterate, .. } = self;
+        let (learner, state) = sgd.learner_mut();
+        places.clear();
+        model.active_params(x, &mut |range| places.extend(range));
         let n_penalized = model.n_penalized();
-        let params = params_mut_of(model);
-        let mut count = known;
-        for position in known..self.active.len() {
-            // A model may name a parameter twice.
-            let at = self.active[position];
-            if self.reached[at] != ACTIVE {
-                self.catch_up(state, params, n_penalized, at);
-                self.reached[at] = ACTIVE;
-                self.active[count] = at;
-                count += 1;
-            }
+        let params = params_mut_of(*model);
+        learner.work.timeline.bring_up_to_date(state, params, n_penalized, places);
+        if state.averaged == 0 {
+            return model.predict_one(x);
         }
-        self.active.truncate(count);
+
+        iterate.clear();
+        iterate.extend(places.iter().map(|&at| params[at]));
+        places.iter().for_each(|&at| params[at] = state.average_at(at));
+        let prediction = model.predict_one(x);
+        let params = params_mut_of(*model);
+        places.iter().zip(iterate).for_each(|(&at, own)| params[at] = *own);
+        prediction
     }
 
-    pub fn activate_all<T: Real>(
+    /// Like [`Sgd::step`](crate::Sgd::step). The handle stays usable after an error.
+    pub fn step(&mut self, x: impl AsRow<M::Scalar>, target: f64) -> Result<f64> {
+        self.step_weighted(x, target, self.sgd.mean_weight())
+    }
+
+    /// Like [`Sgd::step_weighted`](crate::Sgd::step_weighted).
+    pub fn step_weighted(
         &mut self,
-        state: &mut State,
-        params: &mut [T],
-        n_penalized: usize,
-    ) {
-        self.settle(state, params, n_penalized);
-        self.everything = true;
-    }
-
-    #[inline]
-    fn catch_up<T: Real>(
-        &self,
-        state: &mut State,
-        params: &mut [T],
-        n_penalized: usize,
-        at: usize,
-    ) {
-        let then = self.moments[self.reached[at] as usize];
-        let now = self.moments[self.moments.len() - 1];
-        let mut w = params[at].widen();
-        let shrinks = at < n_penalized;
-        if let Some(sum) = state.iterate_sum.get_mut(at) {
-            *sum += w * if shrinks {
-                (now.scale_sum - then.scale_sum) / then.scale
-            } else {
-                now.averaged - then.averaged
-            };
-        }
-        if shrinks {
-            let factor = now.scale / then.scale;
-            w *= factor;
-            if let Some(account) = state.accounts.get_mut(at) {
-                account.decay(factor);
-                account.charge(&mut w, (now.threshold - then.threshold) * now.scale);
+        x: impl AsRow<M::Scalar>,
+        target: f64,
+        weight: f64,
+    ) -> Result<f64> {
+        x.with_row(|x| {
+            let criterion = self.loss.terms().criterion;
+            let largest = self.sgd.check_example(self.model, (x, target, weight), criterion)?;
+            if weight > 0.0 {
+                let example =
+                    Example::after(self.sgd.progress.counts.seen, (x, target, weight), largest);
+                return self.sgd.learn_example(self.model, example, self.loss);
             }
-            params[at] = T::narrow(w);
-        }
+            // A row without weight is rare, so it may cost a whole update of the model.
+            self.sgd.close(self.model, self.loss)?;
+            let value = self.sgd.loss_on(self.model, x, target, criterion);
+            self.sgd.reopen(self.model, self.loss).map(|()| value)
+        })
     }
+}
 
-    /// The norm of the unfinished batch's `gradient`, which is zero outside the active parameters.
-    pub fn norm(&self, gradient: &[f64]) -> f64 {
-        if self.everything {
-            return kernel::norm(gradient);
-        }
-        self.active.iter().fold(0.0, |norm, &at| norm.hypot(gradient[at]))
+impl<M: Model, S: Schedule, R: UpdateRule> Drop for LazySgd<'_, M, S, R> {
+    fn drop(&mut self) {
+        // It could fail only on an update that is pending, and single steps leave none.
+        _ = self.sgd.close(self.model, self.loss);
+        self.sgd.imprint = self
+            .sgd
+            .learner()
+            .imprint_after_steps(self.model)
+            .unwrap_or_else(|| Imprint::brief(self.model, || 0));
     }
+}
 
-    /// Updates the active parameters, and notes what the others have missed. If that cannot be
-    /// done, it brings all up to date, and returns `false`.
-    pub fn try_update<T: Real>(
-        &mut self,
-        state: &mut State,
-        rule: &impl UpdateRule,
-        step: Step,
-        params: &mut [T],
-        gradient: &mut [f64],
-    ) -> bool {
-        let last = self.moments[self.moments.len() - 1];
-        let scale = last.scale * (1.0 - step.rate * step.penalty.l2);
-        let full = self.moments.len() > params.len().clamp(LEAST_MOMENTS, ACTIVE as usize / 2);
-        if self.everything || step.full_batch || scale < LEAST_SCALE || full {
-            self.settle(state, params, step.n_penalized);
-            return false;
-        }
-        rule.specialized(
-            #[inline(always)]
-            |rule| state.apply(rule, step, self.active.iter().copied(), params, gradient),
-        );
-        let counted = f64::from(step.averaged);
-        let next = Moment {
-            scale,
-            threshold: last.threshold + step.rate * step.penalty.l1 / scale,
-            scale_sum: last.scale_sum + counted * scale,
-            averaged: last.averaged + counted,
-        };
-        if next != last {
-            self.moments.push(next);
-        }
-        let now = self.moments.len() as u32 - 1;
-        self.active.drain(..).for_each(|at| self.reached[at] = now);
-        true
-    }
-
-    /// Brings every parameter up to date, and starts the timeline again.
-    pub fn settle<T: Real>(&mut self, state: &mut State, params: &mut [T], n_penalized: usize) {
-        if self.moments.len() > 1 {
-            for at in (0..params.len()).filter(|&at| self.reached[at] != ACTIVE) {
-                self.catch_up(state, params, n_penalized, at);
-            }
-            self.reached.fill(0);
-            self.moments.truncate(1);
-        }
-        // Rows that are waiting lose their list, so their update has to visit everything.
-        self.everything = !self.active.is_empty();
-        self.active.drain(..).for_each(|at| self.reached[at] = 0);
+impl<M: Model, S: Schedule, R: UpdateRule> fmt::Debug for LazySgd<'_, M, S, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("LazySgd").field(self.sgd).finish()
     }
 }

@@ -1,30 +1,42 @@
 //! Gradient descent, SGD and minibatch.
 //!
-//! `update` has the textbook's update, which serves every case. Four fast paths give the same
-//! numbers, up to rounding:
+//! Start at `plain`, which has SGD as a lecture gives it. `descent` serves every other case: it sums a
+//! batch's gradient, and makes the `update` under any `rule`. Three fast paths give the same numbers, up
+//! to rounding:
 //!
 //! | module | when | how |
 //! | --- | --- | --- |
-//! | `fused` | plain SGD on a linear model | one kernel predicts and updates four rows at a time |
-//! | `dense` | SGD under any rule on dense rows | parameters and their state stay in vectors |
-//! | `paired` | SGD on sparse rows with L1, averaging or AdaGrad | a weight and its state share a cache line |
-//! | `lazy` | few active parameters | the others catch up when they are next read |
+//! | `dense` | SGD on a linear model and dense rows, under any rule | parameters and their state stay in vectors |
+//! | `sparse` | SGD on a linear model and sparse rows | the weights share one scale, and each lies beside its state |
+//! | `timeline` | any model whose rows read few parameters | the others catch up when they are next read |
+//!
+//! The last two put off the penalties and the average in the same way, which `backlog` has. `linear`
+//! chooses among the paths.
 
+mod backlog;
 mod dense;
-mod fused;
+mod descent;
 mod lazy;
 mod learner;
+mod linear;
+mod loops;
 mod optimizers;
-mod paired;
+mod pairs;
+mod plain;
 mod rule;
+mod rule_loops;
+mod sparse;
 mod state;
+mod timeline;
 mod update;
 mod work;
 
+pub use lazy::LazySgd;
 pub use optimizers::{GradientDescent, MiniBatch, Sgd};
 pub use rule::{Rule, UpdateRule};
 pub(crate) use {
-    learner::{Batching, Textbook},
+    descent::{Batching, Recipe},
+    learner::Textbook,
     state::State,
     update::Account,
 };

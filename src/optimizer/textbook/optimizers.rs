@@ -2,14 +2,16 @@
 
 use core::fmt;
 
-use super::super::call::FitCall;
-use super::super::driver::{Stochastic, forward_optimizer, row_order, step_weighted};
-use super::super::report::{Epoch, Report};
+use super::super::driver::{Stochastic, forward_optimizer, row_order};
+use super::super::fitting::Fitting;
+use super::super::report::Epoch;
 use super::super::traits::Optimizer;
-use super::learner::{Batching, Textbook};
+use super::descent::{Batching, Recipe};
+use super::lazy::LazySgd;
+use super::learner::Textbook;
 use super::rule::{Rule, UpdateRule};
 use crate::data::{AsRow, Source};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::objective::Objective;
 use crate::schedule::Schedule;
@@ -99,7 +101,7 @@ impl<S: Schedule, R: UpdateRule> Sgd<S, R> {
     /// Only the first call allocates. On a sparse row, a step costs O(non-zeros) under any rule
     /// that [ignores zeros](UpdateRule::ignores_zeros). With a penalty or averaging it touches
     /// every weight, because the model must be up to date when the call returns. To pay that only
-    /// once for many rows, call [`epoch`](Optimizer::epoch) on small chunks.
+    /// once for many rows, use [`lazy`](Self::lazy).
     ///
     /// ```
     /// use talweg::prelude::*;
@@ -113,6 +115,7 @@ impl<S: Schedule, R: UpdateRule> Sgd<S, R> {
     ///
     /// # Errors
     /// As for [`epoch`](Optimizer::epoch).
+    #[inline(always)]
     pub fn step<M: Model>(
         &mut self,
         model: &mut M,
@@ -120,10 +123,41 @@ impl<S: Schedule, R: UpdateRule> Sgd<S, R> {
         target: f64,
         loss: &dyn Objective,
     ) -> Result<f64> {
-        self.0.step(model, x, target, loss)
+        self.step_weighted(model, x, target, self.0.mean_weight(), loss)
     }
 
-    step_weighted!();
+    /// Like [`step`](Self::step), with a [sample weight](crate::Dataset::with_weights). The
+    /// loss that it returns is not weighted.
+    #[inline(always)]
+    pub fn step_weighted<M: Model>(
+        &mut self,
+        model: &mut M,
+        x: impl AsRow<M::Scalar>,
+        target: f64,
+        weight: f64,
+        loss: &dyn Objective,
+    ) -> Result<f64> {
+        self.0.step_and_imprint(
+            model,
+            (x, target, weight),
+            loss,
+            |_, _| Ok(()),
+            |learner, _, model| learner.imprint_after_steps(model),
+        )
+    }
+
+    /// Borrows the model for many single steps, which then cost O(non-zeros) under a penalty too.
+    ///
+    /// # Errors
+    /// If a setting is bad, or the model does not suit the loss.
+    pub fn lazy<'a, M: Model>(
+        &'a mut self,
+        model: &'a mut M,
+        loss: &'a dyn Objective,
+    ) -> Result<LazySgd<'a, M, S, R>> {
+        LazySgd::new(&mut self.0, model, loss)
+    }
+
     row_order!();
 }
 
@@ -132,7 +166,11 @@ impl<S: Schedule, R: UpdateRule> MiniBatch<S, R> {
 }
 
 fn plain<S: Schedule>(method: Batching, schedule: S) -> Stochastic<Textbook<S, Rule>> {
-    Stochastic::new(Textbook::new(method, schedule, Rule::Plain, None))
+    Stochastic::new(Textbook::new(
+        Recipe { method, average_from: None, clipping: None },
+        schedule,
+        Rule::Plain,
+    ))
 }
 
 macro_rules! shared_methods {
@@ -141,19 +179,15 @@ macro_rules! shared_methods {
             /// Sets the update rule. A used optimizer starts again from step 0.
             #[must_use]
             pub fn with_rule<N: UpdateRule>(self, rule: N) -> $name<S, N> {
-                $name(self.0.restarted(|old| {
-                    let new = Textbook::new(old.method, old.schedule, rule, old.average_from);
-                    Textbook { clipping: old.clipping, ..new }
-                }))
+                $name(self.0.restarted(|old| Textbook::new(old.recipe, old.schedule, rule)))
             }
 
             /// Clips the gradient (Pascanu, Mikolov and Bengio, 2013). If a batch's mean gradient is
             /// longer than `max_norm`, it is scaled to that length before the rule sees it. The
             /// penalties are added afterwards, and are not clipped.
             #[must_use]
-            pub fn with_clipping(mut self, max_norm: f64) -> Self {
-                self.0.learner.clipping = Some(max_norm);
-                self
+            pub fn with_clipping(self, max_norm: f64) -> Self {
+                Self(self.0.with_setting(|learner| learner.recipe.clipping = Some(max_norm)))
             }
 
             /// Turns on Polyak–Ruppert averaging. The model then holds the mean of all iterates,
@@ -167,16 +201,13 @@ macro_rules! shared_methods {
             /// Like [`with_averaging`](Self::with_averaging), without the first `step` iterates.
             #[must_use]
             pub fn with_averaging_from(self, step: u64) -> Self {
-                Self(self.0.restarted(|old| Textbook { average_from: Some(step), ..old }))
+                let unused = self.0.restarted(|old| old);
+                Self(unused.with_setting(|learner| learner.recipe.average_from = Some(step)))
             }
 
             /// The number of updates made so far.
             pub fn steps(&self) -> u64 {
                 self.0.steps()
-            }
-
-            pub(crate) fn check_loaded(&self, n_params: usize) -> Result<()> {
-                self.0.check_loaded(n_params)
             }
         }
 
@@ -185,9 +216,18 @@ macro_rules! shared_methods {
                 f.debug_tuple(stringify!($name)).field(&self.0).finish()
             }
         }
-
-        forward_optimizer!([S: Schedule, R: UpdateRule] $name<S, R>);
     )*};
 }
 
 shared_methods!(GradientDescent, Sgd, MiniBatch);
+
+// Gradient descent adds up the workers' sums as the epoch ends, so they need not keep in step.
+forward_optimizer!(
+    [S: Schedule, R: UpdateRule] GradientDescent<S, R>,
+    |optimizer, model, data, terms| optimizer.check_workers(model, data, terms, &[]).map(|()| None)
+);
+forward_optimizer!([S: Schedule, R: UpdateRule] MiniBatch<S, R>, Stochastic::join_workers);
+forward_optimizer!(
+    [S: Schedule, R: UpdateRule] Sgd<S, R>,
+    |_, _, _, _| Err(Error::NotDistributed("Sgd"))
+);

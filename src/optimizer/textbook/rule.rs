@@ -1,11 +1,10 @@
 //! How a gradient becomes an update.
 
+use super::loops::CompiledRule;
 use super::update::descend;
 use crate::error::{self, Result};
+use crate::kernel::{Real, precompiled};
 use crate::portable::*;
-
-/// The most numbers of state that a rule may keep for a parameter.
-pub const MAX_SLOTS: usize = 4;
 
 /// How one parameter's gradient becomes its update, under [`Sgd`](crate::Sgd),
 /// [`MiniBatch`](crate::MiniBatch) or [`GradientDescent`](crate::GradientDescent).
@@ -68,7 +67,8 @@ pub trait UpdateRule {
         Ok(())
     }
 
-    /// Whether it is `w ← w − ηg`, whose penalties can be put off.
+    /// This method and those below affect only speed. This one says whether the rule is `w ← w − ηg`,
+    /// whose penalties can be put off.
     #[doc(hidden)]
     fn is_plain(&self) -> bool {
         false
@@ -81,6 +81,15 @@ pub trait UpdateRule {
     fn specialized<R>(&self, mut work: impl FnMut(&Self) -> R) -> R {
         work(self)
     }
+
+    /// The loops that it is compiled into.
+    #[doc(hidden)]
+    fn loops<T: Real>(&self) -> CompiledRule<'_, T>
+    where
+        Self: Sized,
+    {
+        CompiledRule(self)
+    }
 }
 
 /// The built-in [`UpdateRule`]s: how a gradient `g` and a step size `η` become an update.
@@ -88,7 +97,8 @@ pub trait UpdateRule {
 /// `g` includes the gradient of the L2 penalty. An L1 penalty is applied after each update. It
 /// moves each weight towards zero by `l1` times the weight's effective step size, and stops at
 /// zero. Unless the batch is the whole epoch, any unused part of that move is carried forward, so
-/// that zeros stay zero (Tsuruoka et al., 2009).
+/// that zeros stay zero (Tsuruoka et al., 2009). AdaGrad and Adam carry it forward in units of the
+/// gradient, so that it shrinks along with the weight's step size.
 ///
 /// ```
 /// use talweg::prelude::*;
@@ -191,6 +201,7 @@ impl UpdateRule for Rule {
         matches!(self, Self::Plain | Self::AdaGrad { .. })
     }
 
+    #[inline(always)]
     fn is_adaptive(&self) -> bool {
         matches!(self, Self::AdaGrad { .. } | Self::Adam { .. })
     }
@@ -210,8 +221,16 @@ impl UpdateRule for Rule {
         }
     }
 
+    #[inline(always)]
     fn is_plain(&self) -> bool {
-        *self == Self::Plain
+        matches!(self, Self::Plain)
+    }
+
+    fn loops<T: Real>(&self) -> CompiledRule<'_, T> {
+        fn erase<T: Real>(rule: &Rule) -> CompiledRule<'_, T> {
+            CompiledRule(rule)
+        }
+        precompiled!(erase, fn(&Rule) -> CompiledRule<'_, T>)(self)
     }
 
     #[inline(always)]

@@ -1,7 +1,6 @@
 //! What a textbook optimizer remembers.
 
-use super::rule::UpdateRule;
-use super::update::{Account, L1Step, update};
+use super::update::Account;
 use crate::error::{self, Result, same_count};
 use crate::kernel::{self, Real};
 use crate::objective::penalty::Penalty;
@@ -96,103 +95,15 @@ impl State {
             .all(|vector| kernel::first_non_finite(vector).is_none())
     }
 
-    /// Makes one update of the parameters at `places`, and leaves their `gradient` at zero.
-    #[inline(always)]
-    pub fn apply<T: Real>(
-        &mut self,
-        rule: &impl UpdateRule,
-        step: Step,
-        places: impl Iterator<Item = usize>,
-        params: &mut [T],
-        gradient: &mut [f64],
-    ) {
-        let n_slots = rule.n_slots();
-        let rule = rule.update(step.rate, self.steps);
-        for at in places {
-            let penalty = if at < step.n_penalized { step.penalty } else { Penalty::default() };
-            let l1 = match self.accounts.get_mut(at) {
-                None => L1Step::None,
-                Some(_) if step.full_batch => L1Step::Proximal,
-                Some(account) => L1Step::Cumulative(account),
-            };
-            let mut w = params[at].widen();
-            let slots = &mut self.slots[at * n_slots..][..n_slots];
-            let mean = core::mem::take(&mut gradient[at]) * step.to_mean;
-            update(
-                &mut w,
-                mean,
-                penalty,
-                #[inline(always)]
-                |w, gradient| rule(w, gradient, slots),
-                l1,
-            );
-            params[at] = T::narrow(w);
-            if step.averaged {
-                self.iterate_sum[at] += params[at].widen();
-            }
-        }
-        self.steps += 1;
-        self.averaged += u64::from(step.averaged);
+    /// The mean of one parameter's iterates.
+    pub fn average_at<T: Real>(&self, at: usize) -> T {
+        T::narrow(self.iterate_sum[at] / self.averaged as f64)
     }
 
-    /// [`apply`](Self::apply) for every parameter. Without L1, its loops become vector instructions.
-    #[inline(always)]
-    pub fn apply_to_all<T: Real>(
-        &mut self,
-        rule: &impl UpdateRule,
-        step: Step,
-        params: &mut [T],
-        gradient: &mut [f64],
-    ) {
-        let n_slots = rule.n_slots();
-        if n_slots == 0 || !self.accounts.is_empty() {
-            return self.apply(rule, step, 0..params.len(), params, gradient);
-        }
-        let rule = rule.update(step.rate, self.steps);
-        for (span, penalty) in [
-            (0..step.n_penalized, step.penalty),
-            (step.n_penalized..params.len(), Penalty::default()),
-        ] {
-            let slots =
-                self.slots[span.start * n_slots..span.end * n_slots].chunks_exact_mut(n_slots);
-            for ((param, sum), slots) in
-                params[span.clone()].iter_mut().zip(&mut gradient[span]).zip(slots)
-            {
-                let mut w = param.widen();
-                let mean = core::mem::take(sum) * step.to_mean;
-                update(
-                    &mut w,
-                    mean,
-                    penalty,
-                    #[inline(always)]
-                    |w, gradient| rule(w, gradient, slots),
-                    L1Step::None,
-                );
-                *param = T::narrow(w);
-            }
-        }
-        if step.averaged {
-            self.iterate_sum.iter_mut().zip(params).for_each(|(sum, param)| *sum += param.widen());
-        }
-        self.steps += 1;
-        self.averaged += u64::from(step.averaged);
-    }
-
-    fn average<T: Real>(&self) -> impl Iterator<Item = T> {
-        self.iterate_sum.iter().map(|sum| T::narrow(sum / self.averaged as f64))
-    }
-
-    /// Puts the iterate in place of the average. If the model holds something else, its owner has
-    /// set it, and averaging starts again from there.
-    pub fn resume_iterate<T: Real>(&mut self, params: &mut [T]) {
-        if self.averaged == 0 {
-            return;
-        }
-        if self.average::<T>().eq(params.iter().copied()) {
+    /// Puts the iterate in place of the average.
+    pub fn resume_iterate<T: Real>(&self, params: &mut [T]) {
+        if self.averaged > 0 {
             params.iter_mut().zip(&self.iterate).for_each(|(param, &w)| *param = T::narrow(w));
-        } else {
-            self.averaged = 0;
-            self.iterate_sum.fill(0.0);
         }
     }
 
@@ -200,7 +111,7 @@ impl State {
     pub fn publish_average<T: Real>(&mut self, params: &mut [T]) {
         if self.averaged > 0 {
             self.iterate.iter_mut().zip(&*params).for_each(|(w, param)| *w = param.widen());
-            params.iter_mut().zip(self.average()).for_each(|(param, mean)| *param = mean);
+            params.iter_mut().enumerate().for_each(|(at, param)| *param = self.average_at(at));
         }
     }
 }

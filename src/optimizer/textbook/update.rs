@@ -23,9 +23,13 @@ pub fn update(
     match l1 {
         L1Step::None => {}
         L1Step::Proximal => *w = soft_threshold(*w, rate * penalty.l1),
-        L1Step::Cumulative(account) => {
+        L1Step::Cumulative { account, is_adaptive } => {
             account.decay((1.0 - rate * penalty.l2).max(0.0));
-            account.charge(w, rate * penalty.l1);
+            if is_adaptive {
+                account.charge_in_gradients(w, rate, penalty.l1);
+            } else {
+                account.charge(w, rate * penalty.l1);
+            }
         }
     }
 }
@@ -36,7 +40,10 @@ pub enum L1Step<'a> {
     /// For full batches, whose gradient has no noise.
     Proximal,
     /// A noisy gradient knocks a weight off zero further than one proximal step brings it back.
-    Cumulative(&'a mut Account),
+    Cumulative {
+        account: &'a mut Account,
+        is_adaptive: bool,
+    },
 }
 
 /// The cumulative L1 penalty of one weight (Tsuruoka, Tsujii and Ananiadou, 2009).
@@ -64,6 +71,18 @@ impl Account {
         let next = charged(*w, *w - self.applied, self.allowed);
         self.applied += next - *w;
         *w = next;
+    }
+
+    /// Like [`charge`](Self::charge), for an account that counts gradients instead of distances. An
+    /// adaptive rule needs that. Its `rate` is enormous until a weight has had a gradient, and a
+    /// distance carried over from then would hold the weight at zero for good.
+    #[inline(always)]
+    pub fn charge_in_gradients(&mut self, w: &mut f64, rate: f64, l1: f64) {
+        let is_moving = rate > 0.0;
+        let mut in_gradients = if is_moving { *w / rate } else { 0.0 };
+        self.charge(&mut in_gradients, if is_moving { l1 } else { 0.0 });
+        // A parameter without a penalty keeps its bits.
+        *w = if is_moving & (l1 > 0.0) { in_gradients * rate } else { *w };
     }
 
     /// The L2 penalty shrinks the account along with the weight.

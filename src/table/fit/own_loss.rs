@@ -9,10 +9,7 @@ use crate::objective::penalty::Penalty;
 use crate::objective::{Criterion, Objective, Terms};
 use crate::table::read::family::Family;
 
-/// The fingerprint has the loss at these predictions. The far ones show where a robust loss turns
-/// straight.
-const PREDICTIONS: [f64; 11] = [-1e12, -1e4, -30.0, -2.5, -0.3, 0.0, 0.4, 1.7, 30.0, 1e4, 1e12];
-/// It has them for each of these targets, which include every kind of label.
+/// The fingerprint has values of the loss for each of these targets, which include every kind of label.
 const TARGETS: [f64; 4] = [0.0, 1.0, -1.0, 7.5];
 /// Another machine's `exp` and `ln` may differ by less than this fraction.
 const ROUNDING: f64 = 1e-10;
@@ -23,16 +20,7 @@ pub struct OwnLoss(pub Arc<dyn Loss + Send>);
 impl OwnLoss {
     /// It has `None` where the loss is not defined, or not finite.
     pub fn fingerprint(&self) -> Vec<Option<f64>> {
-        let value = |prediction, target| {
-            self.0
-                .accepts(target)
-                .then(|| self.0.value(prediction, target))
-                .filter(|value| value.is_finite())
-        };
-        TARGETS
-            .iter()
-            .flat_map(|&target| PREDICTIONS.map(|prediction| value(prediction, target)))
-            .collect()
+        TARGETS.iter().flat_map(|&target| probe::telltale_values(&*self.0, target)).collect()
     }
 
     pub fn has_fingerprint(&self, stored: &[Option<f64>]) -> bool {

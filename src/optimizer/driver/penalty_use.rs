@@ -5,36 +5,46 @@ use core::sync::atomic::{AtomicBool, Ordering};
 use nalgebra::DVectorViewMut;
 
 use crate::error::{Error, Result};
+use crate::objective::penalty::Penalty;
 use crate::objective::{Objective, Terms};
 
+/// Whether a learner has ever asked for the L1 penalty, and for the L2 penalty.
+#[derive(Clone, Copy, Default)]
+pub struct PenaltiesAsked([bool; 2]);
+
+impl PenaltiesAsked {
+    /// Whether it has asked for each part of this `penalty` that is not zero.
+    #[inline(always)]
+    pub fn cover(self, penalty: Penalty) -> bool {
+        (penalty.l1 == 0.0 || self.0[0]) && (penalty.l2 == 0.0 || self.0[1])
+    }
+}
+
 /// An objective that remembers whether its L1 and its L2 penalty have been asked for.
-pub struct PenaltyWatch<'a> {
+pub struct PenaltyUse<'a> {
     terms: Terms<'a>,
     asked: [AtomicBool; 2],
 }
 
-impl<'a> PenaltyWatch<'a> {
-    /// `asked` says which penalties the learner has asked for in earlier calls.
-    #[inline]
-    pub fn new(terms: Terms<'a>, asked: [bool; 2]) -> Self {
-        Self { terms, asked: asked.map(AtomicBool::new) }
+impl<'a> PenaltyUse<'a> {
+    pub fn new(terms: Terms<'a>, earlier: PenaltiesAsked) -> Self {
+        Self { terms, asked: earlier.0.map(AtomicBool::new) }
     }
 
-    /// Updates `asked`, and fails if the learner cannot have applied a penalty.
-    pub fn check(self, asked: &mut [bool; 2]) -> Result<()> {
-        *asked = self.asked.map(AtomicBool::into_inner);
-        let penalty = self.terms.penalty;
-        if (penalty.l1 > 0.0 && !asked[0]) || (penalty.l2 > 0.0 && !asked[1]) {
+    /// What the learner has asked for by now. It fails if the learner cannot have applied a penalty.
+    pub fn asked(self) -> Result<PenaltiesAsked> {
+        let asked = PenaltiesAsked(self.asked.map(AtomicBool::into_inner));
+        if !asked.cover(self.terms.penalty) {
             return Err(Error::Unsupported(
                 "this learner never asks for the penalty, and so would drop it; \
                  apply `Objective::proximal` in its `learn`, or leave the penalty out",
             ));
         }
-        Ok(())
+        Ok(asked)
     }
 }
 
-impl Objective for PenaltyWatch<'_> {
+impl Objective for PenaltyUse<'_> {
     fn l1(&self) -> f64 {
         self.asked[0].store(true, Ordering::Relaxed);
         self.terms.penalty.l1

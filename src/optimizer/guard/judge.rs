@@ -9,11 +9,17 @@
 //! 3. `fit` would return an unusable model.
 //!
 //! So a spike that passes is no error, whichever calls feed the rows.
+//!
+//! An optimizer that clips its gradients is meant to ignore a wild row. A right model then has an
+//! enormous loss on that row. So under clipping, each row's loss is capped before it is judged.
 
 /// A loss of this many times the reference is unusable.
 const UNUSABLE: f64 = 10.0;
+/// Under clipping, a row's loss counts for at most this many times the reference. A model is then
+/// unusable if it is far off on a tenth of the rows, and not if it is on a few.
+const CAP: f64 = 100.0;
 /// Rows are judged in windows of this many, so that one outlier is not taken for a bad model.
-pub const WINDOW_ROWS: u64 = 100;
+const WINDOW_ROWS: u64 = 100;
 /// An unusable run is cut into stretches of at least this many rows, and each is compared with the
 /// one before it.
 pub const STRETCH_ROWS: u64 = 500;
@@ -30,42 +36,46 @@ const COOLING: f64 = 0.99;
 pub struct Losses {
     pub rows: u64,
     pub loss: f64,
+    /// The loss that is judged. It differs from `loss` only under clipping.
+    pub capped: f64,
     pub reference: f64,
 }
 
 impl Losses {
+    #[inline(always)]
+    pub fn new(loss: f64, reference: f64) -> Self {
+        Self { rows: 0, loss, capped: loss, reference }
+    }
+
+    /// The most that one row's loss counts for under clipping. A reference of zero sets no limit.
+    pub fn cap(reference: f64) -> f64 {
+        if reference == 0.0 { f64::INFINITY } else { reference + (CAP - 1.0) * reference.abs() }
+    }
+
     /// The means over both sets of rows.
     pub fn and(self, other: Self) -> Self {
         let rows = self.rows.saturating_add(other.rows);
         let share = other.rows as f64 / rows as f64;
-        let mean = |own: f64, other: f64| (1.0 - share) * own + share * other.min(f64::MAX);
+        // The means stay finite, so that they can be saved.
+        let mean = |own: f64, other: f64| ((1.0 - share) * own + share * other).min(f64::MAX);
         Self {
             rows,
             loss: mean(self.loss, other.loss),
+            capped: mean(self.capped, other.capped),
             reference: mean(self.reference, other.reference),
         }
     }
 
     pub fn is_good(self) -> bool {
-        self.loss <= self.reference
+        self.capped <= self.reference
     }
 
+    #[inline(always)]
     pub fn is_usable(self) -> bool {
         // A user's own loss may be negative.
-        self.loss - self.reference <= (UNUSABLE - 1.0) * self.reference.abs()
+        let excess = self.capped - self.reference;
+        excess <= (UNUSABLE - 1.0) * self.reference.abs() && self.capped < f64::INFINITY
     }
-}
-
-/// What the judge is shown after a step or an epoch.
-#[derive(Clone, Copy)]
-pub struct Observation {
-    /// The loss is not finite after an overflow.
-    pub losses: Losses,
-    /// The updates made so far, and the present step size.
-    pub updates: u64,
-    pub rate: f64,
-    /// Whether this is the model that `fit` would return.
-    pub ends_fit: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -96,11 +106,14 @@ pub struct Stretch {
 }
 
 impl Judge {
-    pub fn observe(
-        &mut self,
-        Observation { losses, updates, rate, ends_fit }: Observation,
-    ) -> Verdict {
-        if !losses.loss.is_finite() || (ends_fit && !losses.is_usable()) {
+    /// The weight of `rows` new rows in a running mean that remembers about one window.
+    pub fn share_of_window(rows: u64) -> f64 {
+        (rows as f64 / WINDOW_ROWS as f64).min(1.0)
+    }
+
+    /// Takes the latest `losses`, with the updates made so far and the present step size.
+    pub fn observe(&mut self, losses: Losses, updates: u64, rate: f64) -> Verdict {
+        if !losses.capped.is_finite() {
             return Verdict::Diverged;
         }
         self.window = self.window.and(losses);
@@ -109,7 +122,7 @@ impl Judge {
         }
         let window = core::mem::take(&mut self.window);
         self.was_worse = !window.is_good();
-        if window.is_usable() || ends_fit {
+        if window.is_usable() {
             self.stretch = None;
             return Verdict::GoOn;
         }
