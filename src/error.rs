@@ -105,6 +105,19 @@ pub enum Error {
         expected: &'static str,
     },
 
+    /// No number lies within a parameter's bounds.
+    #[error(
+        "the bounds of {name} contradict each other: no number is at least {low} and at most {high}"
+    )]
+    Bounds {
+        /// The parameter, or a table's column.
+        name: String,
+        /// The highest lower bound that it was given.
+        low: f64,
+        /// The lowest upper bound.
+        high: f64,
+    },
+
     /// Training has blown up: a number overflowed, the model stayed unusable for about a thousand
     /// rows without improving, or `fit` would have returned an unusable model. The model is back at
     /// its last good weights.
@@ -122,6 +135,27 @@ pub enum Error {
          rescale values beyond 1e150, and check that the loss is defined there"
     )]
     Overflow,
+
+    /// At the starting parameters, some number that a fit needs is NaN or infinite.
+    #[error(
+        "{what}{} is not finite at the starting parameters; start where the model and the loss are defined",
+        row.map_or(String::new(), |row| format!(" of row {row} (counting from 0)"))
+    )]
+    Start {
+        /// The prediction, the loss, or a derivative.
+        what: &'static str,
+        /// The first row to blame, if there is one on this worker.
+        row: Option<usize>,
+    },
+
+    /// The data does not fix some parameters.
+    #[error("the fit did not converge: {stop}{}", list_params(params))]
+    Undetermined {
+        /// [`NoEffect`](StopReason::NoEffect) or [`Unbounded`](StopReason::Unbounded).
+        stop: StopReason,
+        /// The parameters to blame.
+        params: Vec<usize>,
+    },
 
     /// The one-line `fit` ended short of the optimum.
     #[error("the fit did not converge: {0}")]
@@ -235,16 +269,30 @@ fn remedy_for_divergence(rate: f64) -> String {
     )
 }
 
-fn list_columns(columns: &[usize], names: &[String]) -> String {
-    /// A message names at most this many columns, so that it stays readable.
+/// The `names` of some columns or parameters, or else their numbers.
+fn list(numbers: &[usize], names: &[String]) -> String {
+    /// A message names at most this many, so that it stays readable.
     const SHOWN: usize = 12;
     let name = |at: usize| {
-        names.get(at).map_or_else(|| columns[at].to_string(), |name| format!("{name:?}"))
+        names.get(at).map_or_else(|| numbers[at].to_string(), |name| format!("{name:?}"))
     };
-    let mut list = (0..columns.len().min(SHOWN)).map(name).collect::<Vec<_>>().join(", ");
-    if columns.len() > SHOWN {
-        list += &format!(" and {} more", columns.len() - SHOWN);
+    let mut list = (0..numbers.len().min(SHOWN)).map(name).collect::<Vec<_>>().join(", ");
+    if numbers.len() > SHOWN {
+        list += &format!(" and {} more", numbers.len() - SHOWN);
     }
+    list
+}
+
+fn list_params(params: &[usize]) -> String {
+    match params.len() {
+        0 => String::new(),
+        1 => format!(" (parameter {}, counting from 0)", params[0]),
+        _ => format!(" (parameters {}, counting from 0)", list(params, &[])),
+    }
+}
+
+fn list_columns(columns: &[usize], names: &[String]) -> String {
+    let list = list(columns, names);
     match columns.len() {
         0 => "the intercept".into(),
         1 => format!("column {list}{}", if names.is_empty() { " (counting from 0)" } else { "" }),

@@ -94,6 +94,8 @@ pub mod checkpoint;
 pub mod cluster;
 mod data;
 mod error;
+#[cfg(feature = "formula")]
+pub mod formula;
 #[cfg(feature = "auto")]
 mod inference;
 #[cfg(feature = "io")]
@@ -123,7 +125,7 @@ mod text;
 pub use auto::{Auto, fit};
 pub use data::{
     AsRow, Dataset, FeatureHasher, Features, Field, HashedRow, IntoFeatures, IntoTargets, Row,
-    Source, synthetic,
+    Source, synthetic, with_more_targets,
 };
 pub use error::{Error, Result};
 #[cfg(feature = "auto")]
@@ -141,7 +143,7 @@ pub use model::{LinearForm, LinearModel, Model};
 pub use nalgebra;
 /// The version of num-traits that this crate uses. See [`Real`].
 pub use num_traits;
-pub use objective::{Objective, Penalized};
+pub use objective::{Limited, Objective, Penalized};
 #[cfg(feature = "online")]
 pub use online::Online;
 pub use optimizer::{

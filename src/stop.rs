@@ -8,6 +8,8 @@ use core::fmt;
 pub enum StopReason {
     /// A duality gap proves that the objective is within the tolerance of its minimum.
     Converged,
+    /// No nearby parameters do better. Others, further away, may do so unless the problem is convex.
+    LocalMinimum,
     /// The model reproduces every target, up to rounding.
     ExactFit,
     /// The allowed number of epochs was used up.
@@ -25,17 +27,20 @@ pub enum StopReason {
     OneClass,
     /// Rounding the optimum to the model's precision loses more than the tolerance.
     Precision,
-    /// The loss's derivative falls somewhere, so the loss is not convex. The weights may be only a
-    /// local minimum.
-    NotConvex,
+    /// Some [parameters](crate::Report::blamed_params) change no row's loss where the fit ended, so
+    /// the data says nothing about them.
+    NoEffect,
+    /// The objective keeps falling as some [parameters](crate::Report::blamed_params) run off without
+    /// end. A linear model's weights give [`Separable`](Self::Separable) instead.
+    Unbounded,
     /// No step makes progress, and yet optimality could not be proved.
     Stalled,
 }
 
 impl StopReason {
-    /// Whether the model is known to be at the optimum.
+    /// Whether the model is known to be at a minimum.
     pub fn is_converged(self) -> bool {
-        matches!(self, Self::Converged | Self::ExactFit)
+        matches!(self, Self::Converged | Self::LocalMinimum | Self::ExactFit)
     }
 }
 
@@ -43,6 +48,7 @@ impl fmt::Display for StopReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Converged => "converged",
+            Self::LocalMinimum => "converged to a minimum that may be local",
             Self::ExactFit => "exact fit",
             Self::EpochLimit => "epoch limit",
             Self::Callback => "stopped by the callback",
@@ -58,13 +64,17 @@ impl fmt::Display for StopReason {
                 "rounding hides the optimum; centre columns that have a large offset, or loosen \
                  the tolerance. An f32 model may also need more digits"
             }
-            Self::NotConvex => {
-                "the loss is not convex, so no optimum can be proved; Auto keeps the local \
-                 minimum that it found, and the textbook optimizers take any loss"
+            Self::NoEffect => {
+                "some parameters have no effect on the loss; start them nearer to the data, or \
+                 leave them out"
+            }
+            Self::Unbounded => {
+                "the fit runs off without end; try another start or a simpler model, or add \
+                 bounds or an L2 penalty"
             }
             Self::Stalled => {
                 "progress stalled before optimality could be proved; look for extreme values \
-                 and nearly equal columns, check that the loss is convex, or add an L2 penalty"
+                 and nearly equal columns, check your derivatives, or add an L2 penalty"
             }
         })
     }

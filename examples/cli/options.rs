@@ -1,5 +1,6 @@
 //! What to fit, and how.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
@@ -19,6 +20,12 @@ pub struct Options {
     /// The L2 penalty, or cv
     #[arg(long, value_name = "X|cv", default_value = "0", value_parser = strength, allow_negative_numbers = true)]
     pub l2: Strength,
+    /// Keep a numeric column's coefficient within bounds. Either end may be left out
+    #[arg(long, value_name = "COLUMN=LOW:HIGH", value_parser = Bounds::parse)]
+    pub bounds: Vec<Bounds>,
+    /// Leave a column out of the penalties
+    #[arg(long, value_name = "COLUMN")]
+    pub unpenalized: Vec<String>,
     /// The folds of cross-validation
     #[arg(long, value_name = "K", default_value_t = 5)]
     pub folds: usize,
@@ -113,6 +120,27 @@ pub enum Errors {
     Robust,
     /// The estimate that takes the loss for the true likelihood
     Model,
+}
+
+#[derive(Clone)]
+pub struct Bounds {
+    pub column: String,
+    pub range: RangeInclusive<f64>,
+}
+
+impl Bounds {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        let end = |text: &str, open| if text.is_empty() { Some(open) } else { text.parse().ok() };
+        let parse = || {
+            let (column, ends) = text.rsplit_once('=')?;
+            let (low, high) = ends.split_once(':')?;
+            Some(Self {
+                column: column.into(),
+                range: end(low, f64::NEG_INFINITY)?..=end(high, f64::INFINITY)?,
+            })
+        };
+        parse().ok_or("use COLUMN=LOW:HIGH, such as age=0:1, age=0: or age=:0")
+    }
 }
 
 #[derive(Clone)]

@@ -105,8 +105,10 @@ fn known_digits(Fit { report, .. }: &Fit) -> usize {
 fn standard_errors(Fit { model, covariance, .. }: &Fit) -> Option<Vec<Vec<f64>>> {
     let variances = covariance.as_ref()?.diagonal();
     let (width, outputs) = model.linear().weight_matrix().shape();
-    // An intercept that is held at zero has no error.
-    let error = |at: usize| variances.get(at).map_or(0.0, |variance| variance.max(0.0).sqrt());
+    // An intercept that is held at zero has an error of zero. NaN stands for none, and JSON makes it null.
+    let error = |at: usize| {
+        variances.get(at).map_or(0.0, |variance| variance.clamp(0.0, f64::INFINITY).sqrt())
+    };
     let of_output =
         |k| (k * width..(k + 1) * width).chain([outputs * width + k]).map(error).collect();
     Some((0..outputs).map(of_output).collect())
@@ -147,6 +149,9 @@ fn coefficients(model: &TableModel, errors: Option<&[Vec<f64>]>, digits: usize) 
     let with_errors = |(k, errors): (usize, &Vec<f64>)| {
         let titles = vec![title(k), "std. error".into(), "95% from".into(), "to".into()];
         table(titles, &|j| {
+            if errors[j].is_nan() {
+                return vec![number(coefficient(j, k), digits), "none".into()];
+            }
             let [low, high] =
                 [-Z_95, Z_95].map(|z| number(coefficient(j, k) + z * errors[j], digits));
             vec![number(coefficient(j, k), digits), number(errors[j], ERROR_DIGITS), low, high]
@@ -159,6 +164,9 @@ fn coefficients(model: &TableModel, errors: Option<&[Vec<f64>]>, digits: usize) 
             outputs().map(|k| number(coefficient(j, k), digits)).collect()
         }),
     };
+    if errors.is_some_and(|errors| errors.iter().flatten().any(|error| error.is_nan())) {
+        text += "\n(a coefficient has no error if it is at its bound, or if the data does not determine it)";
+    }
     if many {
         let _ =
             write!(text, "\n(the {} largest of {}; --json has all)", shown.len(), weights.nrows());

@@ -7,7 +7,7 @@ use talweg::prelude::*;
 use talweg::table::{Encoded, Fit, Strength, TableModel, Training};
 
 use super::Outcome;
-use super::options::{Errors, Method, Options};
+use super::options::{Bounds, Errors, Method, Options};
 use super::saving;
 
 const SAVE_EVERY: Duration = Duration::from_secs(5);
@@ -47,6 +47,12 @@ pub fn train(
         .with_l2(options.l2)
         .with_folds(options.folds)
         .with_seed(options.seed);
+    for Bounds { column, range } in &options.bounds {
+        training = training.with_bounds(column, range.clone());
+    }
+    for column in &options.unpenalized {
+        training = training.with_penalty_factor(column, 0.0);
+    }
     training = start.into_iter().fold(training, Training::starting_from);
     training = if options.no_intercept { training.without_intercept() } else { training };
     training = if options.standardize { training.standardized() } else { training };

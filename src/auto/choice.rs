@@ -6,6 +6,7 @@
 use super::cost::Facts;
 use super::problem::{LossKind, Shape};
 use crate::objective::penalty::Penalty;
+use crate::objective::{Criterion, Terms};
 
 /// A sample's factor is a good preconditioner if the sample has this many rows for each parameter.
 const ROWS_PER_PARAM: usize = 10;
@@ -88,6 +89,12 @@ pub struct Plan {
     pub method: Method,
     /// The size of the sample that factors are measured on.
     pub sample_rows: usize,
+}
+
+/// Whether a linear model's optimum can be proved under this objective, provided that the loss is convex.
+/// If not, the [local method](super::local) takes the problem.
+pub fn may_have_proof(terms: Terms) -> bool {
+    terms.limits.is_none() && !matches!(terms.criterion, Criterion::Vector(_))
 }
 
 /// Chooses how to go on. A plan that is too slow comes back unchanged if there is no better one.

@@ -1,25 +1,22 @@
 //! `Auto` and `fit`, as users see them.
 
-use alloc::rc::Rc;
-
-use super::run;
+use super::run::{self, AnyRun};
 use super::solver::Accuracy;
-use crate::basis::{Basis, expanded};
 use crate::data::{Source, check_agreement};
 use crate::error::{self, Result};
 use crate::kernel::Real;
-use crate::model::{LinearModel, check_params, check_setup, params_mut_of, params_of};
+use crate::model::{LinearModel, Model, check_params, check_setup, params_of};
 use crate::numeric::shuffle::DEFAULT_SEED;
 use crate::objective::Objective;
-use crate::optimizer::fitting::BorrowingRun;
 use crate::optimizer::{Epoch, Fitting, Optimizer, Report};
-use crate::portable::*;
 
 /// Fits a linear model with an intercept to raw data, with no step size, scaling or epoch count.
 ///
-/// The result's objective is proved to be within a relative 1e-6 of the minimum, or 1e-3 for a loss
-/// with kinks. A small problem is solved to all its digits. Use [`Auto`] to set the tolerance, to
-/// use a basis, or to keep a model that fell short.
+/// Under a convex loss, the result's objective is proved to be within a relative 1e-6 of the minimum, or
+/// 1e-3 for a loss with kinks. Under a loss that is not convex, a [`VectorLoss`](crate::VectorLoss), bounds
+/// or penalty factors, the result is a [minimum that may be local](crate::StopReason::LocalMinimum). A
+/// small problem is solved to all its digits. Use [`Auto`] to set the tolerance, to fit another model, or
+/// to keep a model that fell short.
 ///
 /// ```
 /// use talweg::nalgebra::{self, dmatrix, dvector};
@@ -37,18 +34,20 @@ use crate::portable::*;
 /// [`NotConverged`](crate::Error::NotConverged), with the cause, if the optimum was not reached.
 /// Otherwise as for [`Optimizer::fit`].
 pub fn fit<T: Real>(data: &dyn Source<T>, loss: impl Objective) -> Result<LinearModel<T>> {
-    let n_outputs = loss.terms().criterion.n_outputs();
-    let mut model = LinearModel::new(data.n_features()).with_outputs(n_outputs);
+    let mut model = LinearModel::new(data.n_features()).for_loss(&loss);
     let report = Auto::new().fit(&mut model, data, &loss, Auto::MAX_EPOCHS)?;
     report.require_convergence().map(|()| model)
 }
 
-/// Finds the optimum of a linear model under any convex loss, and proves that it has.
+/// Fits any model under any loss, with no scaling and no settings.
 ///
-/// Each epoch takes one step of Newton's method, with a line search. The gradient is always exact.
-/// The curvature comes from a sample of rows, a working set of columns, or conjugate gradients,
-/// whichever is cheapest. The fit stops when a duality gap shows that the objective is within the
-/// tolerance of its minimum. [`Report::gap`] has that gap.
+/// For a linear model under a convex loss, each epoch takes one step of Newton's method. The fit stops
+/// when a duality gap proves that the objective is within the tolerance of its minimum.
+/// [`Report::gap`] has that gap.
+///
+/// For any other problem, each epoch takes one step of Levenberg and Marquardt's method, or of L-BFGS.
+/// The fit stops at a [minimum that may be local](crate::StopReason::LocalMinimum), so a curve needs a
+/// sensible start. Past 2,048 parameters, memory is linear in them.
 ///
 /// Whatever the [stop reason](crate::StopReason), the model holds the best weights found.
 /// `Auto` keeps no state between calls: it resumes from the model's weights, and a lone call of
@@ -94,12 +93,12 @@ impl Auto {
     }
 
     /// Checks the input, and prepares the data.
-    fn start<'a, T: Real, B: Basis + Clone + 'a>(
+    fn start<'a, M: Model>(
         &self,
-        model: &LinearModel<T, B>,
-        data: &'a dyn Source<T>,
+        model: &mut M,
+        data: &'a dyn Source<M::Scalar>,
         loss: &'a dyn Objective,
-    ) -> Result<Box<dyn BorrowingRun<T> + 'a>> {
+    ) -> Result<AnyRun<'a, M::Scalar>> {
         let terms = loss.terms();
         let params = params_of(model);
         check_setup(model, terms)?;
@@ -107,9 +106,8 @@ impl Auto {
         self.tolerance.map_or(Ok(()), |tolerance| error::fraction("the tolerance", tolerance))?;
         check_agreement(data, || terms.fingerprint(), &[self.tolerance.as_slice()], params)?;
 
-        let rows = expanded(data, Rc::new(model.basis().clone()))?;
         let accuracy = self.tolerance.map_or(Accuracy::Polished, Accuracy::Tolerance);
-        run::start(rows, (model.layout(), params), terms, accuracy, self.seed)
+        run::start(model, data, terms, (accuracy, self.seed))
     }
 }
 
@@ -119,11 +117,11 @@ impl Default for Auto {
     }
 }
 
-impl<T: Real, B: Basis + Clone> Optimizer<LinearModel<T, B>> for Auto {
+impl<M: Model> Optimizer<M> for Auto {
     fn epoch(
         &mut self,
-        model: &mut LinearModel<T, B>,
-        data: &dyn Source<T>,
+        model: &mut M,
+        data: &dyn Source<M::Scalar>,
         loss: &dyn Objective,
     ) -> Result<Epoch> {
         let Report { history, updates, passes, stop, .. } =
@@ -137,28 +135,20 @@ impl<T: Real, B: Basis + Clone> Optimizer<LinearModel<T, B>> for Auto {
         })
     }
 
-    fn fit_epoch(
-        &mut self,
-        model: &mut LinearModel<T, B>,
-        fit: &mut Fitting<LinearModel<T, B>>,
-    ) -> Result<Epoch> {
+    fn fit_epoch(&mut self, model: &mut M, fit: &mut Fitting<M>) -> Result<Epoch> {
         // If a wrapper has changed the model since the last epoch, the fit starts again from there.
         let mut run = match fit.run.take().filter(|_| fit.has_vouched_for(model)) {
             Some(run) => run,
             None => self.start(model, fit.data(), fit.loss())?,
         };
-        let epoch = run.next_epoch(params_mut_of(model))?;
+        let epoch = run.next_epoch(model)?;
         fit.run = Some(run);
         fit.vouch_for(model);
         Ok(epoch)
     }
 
-    fn end_fit(
-        &mut self,
-        model: &mut LinearModel<T, B>,
-        fit: &mut Fitting<LinearModel<T, B>>,
-    ) -> Result<()> {
+    fn end_fit(&mut self, model: &mut M, fit: &mut Fitting<M>) -> Result<()> {
         let run = fit.run.take().filter(|_| fit.has_vouched_for(model));
-        run.map_or(Ok(()), |mut run| run.complete(fit.report_mut()))
+        run.map_or(Ok(()), |mut run| run.complete(model, fit.report_mut()))
     }
 }

@@ -1,5 +1,6 @@
 //! Fits along a path of penalties, each from the last (Friedman, Hastie and Tibshirani, 2010).
 
+use super::choice::may_have_proof;
 use super::compress::Compressed;
 use super::optimizer::Auto;
 use super::reduce::Reduced;
@@ -10,25 +11,33 @@ use crate::kernel::Real;
 use crate::loss::SquaredLoss;
 use crate::model::{LinearModel, check_setup, params_mut_of};
 use crate::objective::penalty::Penalty;
-use crate::objective::{Criterion, Objective, Terms};
+use crate::objective::{Objective, Terms};
+use crate::optimizer::Optimizer;
 use crate::portable::*;
 use crate::stop::StopReason;
 
-/// Shows `visit` the optimum under each of `penalties` in turn. The data
-/// is prepared once, and curvature is kept from fit to fit.
+/// Shows `visit` the optimum under each of `penalties` in turn, in place of the penalty of `terms`. For a convex
+/// problem, the data is prepared once, and curvature is kept from fit to fit.
 pub(crate) fn follow<T: Real>(
     mut model: LinearModel<T>,
     data: &dyn Source<T>,
-    criterion: Criterion,
+    terms: Terms,
     penalties: &[Penalty],
     seed: u64,
     mut visit: impl FnMut(&LinearModel<T>) -> Result<()>,
 ) -> Result<()> {
     let Some(&penalty) = penalties.first() else { return Ok(()) };
-    let terms = Terms { criterion, penalty };
+    let terms = Terms { penalty, ..terms };
     let layout = model.layout();
     check_setup(&model, terms)?;
-    let reduced = Reduced::new(Mapped::of(data), layout, terms)?;
+    let reduced = may_have_proof(terms).then(|| Reduced::new(Mapped::of(data), layout, terms));
+    let Some(reduced) = reduced.transpose()?.filter(|rows| rows.survey.loss_shape.is_convex) else {
+        return penalties.iter().try_for_each(|&penalty| {
+            let terms = Terms { penalty, ..terms };
+            Auto::new().fit(&mut model, data, &terms, Auto::MAX_EPOCHS)?.require_convergence()?;
+            visit(&model)
+        });
+    };
     let mut publish = |params: &[f64]| {
         reduced.scatter(params, true, params_mut_of(&mut model));
         visit(&model)

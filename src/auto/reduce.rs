@@ -67,11 +67,6 @@ impl KeptColumns {
 
 impl<'a, T: Real> Reduced<'a, T> {
     pub fn new(whole: Mapped<'a, T>, layout: Layout, terms: Terms<'a>) -> Result<Self> {
-        if let Criterion::Vector(_) = terms.criterion {
-            return Err(Error::Unsupported(
-                "Auto cannot fit a loss of your own with several outputs; use SelfTuning",
-            ));
-        }
         let (survey, used) = Survey::take(&whole, terms.criterion)?;
         let absent = (0..layout.outputs).find(|class| survey.classes.binary_search(class).is_err());
         let classes = match absent.filter(|_| layout.outputs > 1 && !survey.one_class) {

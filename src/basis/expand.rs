@@ -1,11 +1,12 @@
 //! Applying a basis a block at a time, so that the linear kernels serve every basis.
 
-use core::ops::Deref;
+use alloc::rc::Rc;
 
 use super::Basis;
+use super::closure::from_fn;
 use crate::data::{AsRow, Batch, Dataset, Mapped, Row, RowBuffer, Source, Visit};
 use crate::error::{Error, Result};
-use crate::kernel::{self, Real};
+use crate::kernel::{self, LentMap, Loan, Real};
 use crate::numeric::scratch;
 use crate::portable::*;
 
@@ -54,7 +55,7 @@ impl<T: Real> Expander<T> {
             self.finite_row(basis, batch.row(i), first_row + batch.rows.get(i))?;
             self.rows.push(
                 Row::dense(&self.narrowed).with_offset(batch.offset(i)),
-                batch.target(i),
+                batch.targets_of(i),
                 batch.weight(i),
             );
         }
@@ -99,7 +100,33 @@ pub(crate) fn expand_chunk<T: Real>(
 /// A source as a linear model sees it through its basis.
 pub(crate) fn expanded<'a, T: Real>(
     source: &'a dyn Source<T>,
-    basis: impl Deref<Target: Basis + Sized> + Clone + 'a,
+    basis: &'a dyn Basis,
+) -> Result<Mapped<'a, T>> {
+    expanded_by(source, basis, move |chunk, first_row, visit| {
+        expand_chunk(basis, chunk, first_row, visit)
+    })
+}
+
+/// Like [`expanded`], for a view that outlives the borrow of its `basis`. It can be read only while the
+/// basis's `expand` is on `loan`.
+pub(crate) fn expanded_on_loan<'a, T: Real>(
+    source: &'a dyn Source<T>,
+    basis: &dyn Basis,
+    loan: Rc<Loan>,
+) -> Result<Mapped<'a, T>> {
+    let (n_features, n_functions) = (basis.n_features(), basis.n_functions());
+    expanded_by(source, basis, move |chunk, first_row, visit| {
+        let expand = |map: &LentMap<'_>| {
+            expand_chunk(&from_fn(n_features, n_functions, map), chunk, first_row, visit)
+        };
+        loan.with(expand).expect("the basis is lent for each epoch")
+    })
+}
+
+fn expanded_by<'a, T: Real>(
+    source: &'a dyn Source<T>,
+    basis: &dyn Basis,
+    expand: impl Fn(&Dataset<T>, usize, &mut Visit<'_, T>) -> Result<()> + Clone + 'a,
 ) -> Result<Mapped<'a, T>> {
     let n_features = basis.n_features();
     let checked = Mapped::of(source)
@@ -109,7 +136,7 @@ pub(crate) fn expanded<'a, T: Real>(
     }
     let mut first_row = 0;
     Ok(checked.map_in_pieces(basis.n_functions(), move |chunk, visit| {
-        expand_chunk(&*basis, chunk, first_row, visit)?;
+        expand(chunk, first_row, visit)?;
         first_row += chunk.n_rows();
         Ok(())
     }))

@@ -19,7 +19,7 @@ mod polynomial;
 mod standardize;
 
 pub use closure::{FromFn, from_fn};
-pub(crate) use expand::{Expander, expand_chunk, expanded, with_expanded_row};
+pub(crate) use expand::{Expander, expand_chunk, expanded, expanded_on_loan, with_expanded_row};
 pub use local::{Gaussian, Sigmoid};
 pub use polynomial::Polynomial;
 pub use standardize::Standardize;

@@ -65,11 +65,12 @@ impl<'de, S: Deserialize<'de>> Deserialize<'de> for WarmUp<S> {
 
 impl<T: Real + Serialize, B: Serialize> Serialize for LinearModel<T, B> {
     fn serialize<Z: Serializer>(&self, serializer: Z) -> Result<Z::Ok, Z::Error> {
-        let Self { basis, outputs, intercept, .. } = self;
-        LinearModelV2 {
+        let Self { basis, outputs, intercept, loss_params, .. } = self;
+        LinearModelV4 {
             basis,
             outputs: *outputs,
             intercept: *intercept,
+            loss_params: *loss_params,
             params: Params(self.param_slice()),
         }
         .serialize(serializer)
@@ -82,9 +83,11 @@ where
     B: Basis + Deserialize<'de>,
 {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let LinearModelV2 { basis, outputs, intercept, params: Params(params) } =
+        let LinearModelV4 { basis, outputs, intercept, loss_params, params: Params(params) } =
             Deserialize::deserialize(deserializer)?;
-        Self::from_parts(basis, outputs, intercept, params).checked().map_err(D::Error::custom)
+        let mut model = Self::from_parts(basis, outputs, intercept, params);
+        model.loss_params = loss_params;
+        model.checked().map_err(D::Error::custom)
     }
 }
 

@@ -13,6 +13,8 @@ pub(crate) struct Batch<'a, T> {
     pub matrix: Matrix<'a, T>,
     pub rows: Rows<'a>,
     pub targets: &'a [f64],
+    /// The targets of each row. Code that takes only a loss of one prediction may count on 1.
+    pub n_targets: usize,
     pub weights: Option<&'a [f64]>,
     pub offsets: Option<&'a [f64]>,
 }
@@ -30,6 +32,7 @@ impl<T: Real> Dataset<'_, T> {
             matrix,
             rows,
             targets: self.targets(),
+            n_targets: self.n_targets,
             weights: self.weights(),
             offsets: self.offsets(),
         }
@@ -38,13 +41,14 @@ impl<T: Real> Dataset<'_, T> {
 
 impl<'a, T: Real> Batch<'a, T> {
     /// A batch of one row.
-    pub fn single(row: &'a Row<'a, T>, target: &'a f64, bounds: &'a mut [usize; 2]) -> Self {
+    pub fn single(row: &'a Row<'a, T>, targets: &'a [f64], bounds: &'a mut [usize; 2]) -> Self {
         let matrix = row.matrix(bounds);
         let offsets = (row.offset != 0.0).then_some(core::slice::from_ref(&row.offset));
         Self {
             matrix,
             rows: Rows::first(1),
-            targets: core::slice::from_ref(target),
+            targets,
+            n_targets: targets.len(),
             weights: None,
             offsets,
         }
@@ -114,9 +118,15 @@ impl<'a, T: Real> Batch<'a, T> {
         Row::of(self.matrix, self.rows.get(position))
     }
 
+    /// The row's target, or the first of several.
     #[inline(always)]
     pub fn target(self, position: usize) -> f64 {
-        self.targets[self.rows.get(position)]
+        self.targets[self.rows.get(position) * self.n_targets]
+    }
+
+    #[inline(always)]
+    pub fn targets_of(self, position: usize) -> &'a [f64] {
+        &self.targets[self.rows.get(position) * self.n_targets..][..self.n_targets]
     }
 
     #[inline(always)]
@@ -143,10 +153,17 @@ impl<'a, T: Real> Batch<'a, T> {
     /// Adds each row's offset to its `outputs`, of which all rows have the same number.
     #[inline(always)]
     pub fn add_offsets(self, outputs: &mut [f64]) {
+        self.add_offsets_except(outputs, 0);
+    }
+
+    /// The same, where the last `loss_params` outputs of each row are no predictions.
+    #[inline(always)]
+    pub fn add_offsets_except(self, outputs: &mut [f64], loss_params: usize) {
         if self.offsets.is_some() && self.len() > 0 {
             let per_row = outputs.len() / self.len();
             for (position, outputs) in outputs.chunks_mut(per_row).enumerate() {
-                outputs.iter_mut().for_each(|output| *output += self.offset(position));
+                let predictions = &mut outputs[..per_row - loss_params];
+                predictions.iter_mut().for_each(|output| *output += self.offset(position));
             }
         }
     }
@@ -163,14 +180,21 @@ impl<'a, T: Real> Batch<'a, T> {
     where
         'a: 'b,
     {
-        if self.weights.is_none() {
+        if self.weights.is_none() && self.n_targets == 1 {
             return Some(self.gather(self.targets, spare));
         }
-        let stand_in = self.target(self.present().next()?);
-        let spare = &mut spare[..self.len()];
-        for (at, target) in spare.iter_mut().enumerate() {
-            self.rows.prefetch(self.targets, at);
-            *target = if self.weight(at) > 0.0 { self.target(at) } else { stand_in };
+        let stand_in = self.present().next()?;
+        let source = |at: usize| if self.weight(at) > 0.0 { at } else { stand_in };
+        let spare = &mut spare[..self.len() * self.n_targets];
+        if self.n_targets == 1 {
+            for (at, target) in spare.iter_mut().enumerate() {
+                self.rows.prefetch(self.targets, at);
+                *target = self.target(source(at));
+            }
+        } else {
+            for (at, targets) in spare.chunks_mut(self.n_targets).enumerate() {
+                targets.copy_from_slice(self.targets_of(source(at)));
+            }
         }
         Some(spare)
     }

@@ -9,7 +9,8 @@ use super::row::Row;
 use crate::kernel::{self, Matrix, Real};
 use crate::portable::*;
 
-/// Rows that are known to be valid. The first row decides whether storage is dense or sparse.
+/// Rows that are known to be valid. The first row decides whether storage is dense or sparse, and how
+/// many targets each row has.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RowBuffer<T> {
     n_features: usize,
@@ -17,6 +18,7 @@ pub(crate) struct RowBuffer<T> {
     /// Where each sparse row starts. It is empty for dense storage.
     starts: Vec<usize>,
     indices: Vec<usize>,
+    n_rows: usize,
     targets: Vec<f64>,
     /// Empty while every weight is 1.
     weights: Vec<f64>,
@@ -30,7 +32,7 @@ impl<T: Real> RowBuffer<T> {
     }
 
     pub fn len(&self) -> usize {
-        self.targets.len()
+        self.n_rows
     }
 
     pub fn n_features(&self) -> usize {
@@ -38,7 +40,8 @@ impl<T: Real> RowBuffer<T> {
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.values[..]) + 8 * (self.indices.len() + self.starts.len() + self.len())
+        size_of_val(&self.values[..])
+            + 8 * (self.indices.len() + self.starts.len() + self.targets.len())
     }
 
     /// Extends a checksum by these rows. A change to any one number changes it.
@@ -64,6 +67,7 @@ impl<T: Real> RowBuffer<T> {
     /// Empties the buffer for rows of `n_features`, and keeps its memory.
     pub fn reset(&mut self, n_features: usize) {
         self.n_features = n_features;
+        self.n_rows = 0;
         self.values.clear();
         self.starts.clear();
         self.indices.clear();
@@ -73,7 +77,7 @@ impl<T: Real> RowBuffer<T> {
     }
 
     /// A sparse row that reaches past the width widens the buffer.
-    pub fn push(&mut self, row: Row<T>, target: f64, weight: f64) {
+    pub fn push(&mut self, row: Row<T>, targets: &[f64], weight: f64) {
         if self.targets.is_empty() && row.indices.is_some() {
             self.starts.push(0);
         }
@@ -91,20 +95,21 @@ impl<T: Real> RowBuffer<T> {
             }
         }
         if weight != 1.0 || !self.weights.is_empty() {
-            self.weights.resize(self.targets.len(), 1.0);
+            self.weights.resize(self.n_rows, 1.0);
             self.weights.push(weight);
         }
         if row.offset != 0.0 || !self.offsets.is_empty() {
-            self.offsets.resize(self.targets.len(), 0.0);
+            self.offsets.resize(self.n_rows, 0.0);
             self.offsets.push(row.offset);
         }
-        self.targets.push(target);
+        self.targets.extend(targets);
+        self.n_rows += 1;
     }
 
     pub fn extend(&mut self, batch: Batch<T>) {
         let Matrix::Columns { values, height, width } = batch.matrix else {
             return (0..batch.len()).for_each(|i| {
-                self.push(batch.row_with_offset(i), batch.target(i), batch.weight(i))
+                self.push(batch.row_with_offset(i), batch.targets_of(i), batch.weight(i))
             });
         };
         // Column by column for a few rows at a time, so that neighbouring reads share pages.
@@ -116,7 +121,7 @@ impl<T: Real> RowBuffer<T> {
             for (i, row) in rows.chunks(width).enumerate() {
                 self.push(
                     Row::dense(row).with_offset(block.offset(i)),
-                    block.target(i),
+                    block.targets_of(i),
                     block.weight(i),
                 );
             }
@@ -125,10 +130,10 @@ impl<T: Real> RowBuffer<T> {
 
     /// The rows so far, if there are any.
     pub fn dataset(&self) -> Option<Dataset<'_, T>> {
-        let Self { n_features, values, starts, indices, targets, weights, offsets } = self;
+        let Self { n_rows, n_features, values, starts, indices, targets, weights, offsets } = self;
         let pattern = Pattern { offsets: starts.into(), indices: indices.into() };
         assemble(
-            *n_features,
+            (*n_rows, *n_features),
             values.into(),
             pattern,
             [targets, weights, offsets].map(|numbers| numbers[..].into()),
@@ -138,7 +143,7 @@ impl<T: Real> RowBuffer<T> {
     pub fn into_dataset(self) -> Option<Dataset<'static, T>> {
         let pattern = Pattern { offsets: self.starts.into(), indices: self.indices.into() };
         let by_row = [self.targets, self.weights, self.offsets].map(Cow::from);
-        assemble(self.n_features, self.values.into(), pattern, by_row)
+        assemble((self.n_rows, self.n_features), self.values.into(), pattern, by_row)
     }
 }
 
@@ -155,16 +160,16 @@ fn digest_of<N: Copy>(start: u64, numbers: &[N], bits: impl Fn(N) -> u64) -> u64
 }
 
 fn assemble<'a, T: Real>(
-    n_features: usize,
+    (n_rows, n_features): (usize, usize),
     values: Cow<'a, [T]>,
     pattern: Pattern<'a>,
     [targets, weights, offsets]: [Cow<'a, [f64]>; 3],
 ) -> Option<Dataset<'a, T>> {
-    let n_rows = targets.len();
+    let n_targets = targets.len().checked_div(n_rows)?;
     let order = if pattern.offsets.is_empty() { Order::Rows } else { Order::Sparse(pattern) };
     let offsets = (!offsets.is_empty()).then_some(offsets);
     let features =
         Features { n_rows, n_features, largest: kernel::largest(&values), values, order, offsets };
     let weights = (!weights.is_empty()).then_some(weights);
-    (n_rows > 0).then_some(Dataset { features, targets, weights })
+    Some(Dataset { features, targets, n_targets, weights })
 }

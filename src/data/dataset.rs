@@ -3,7 +3,7 @@
 use alloc::borrow::Cow;
 use core::ops::Range;
 
-use nalgebra::{DVector, Dim, SVector, Storage, Vector};
+use nalgebra::{DMatrix, DVector, Dim, Matrix, SVector, Storage};
 
 use super::features::{Features, IntoFeatures};
 use super::row::Row;
@@ -34,21 +34,28 @@ use crate::portable::*;
 #[derive(Clone, Debug)]
 pub struct Dataset<'a, T: Real = f64> {
     pub(crate) features: Features<'a, T>,
+    /// The targets of each row in turn.
     pub(crate) targets: Cow<'a, [f64]>,
+    pub(crate) n_targets: usize,
     pub(crate) weights: Option<Cow<'a, [f64]>>,
 }
 
 impl<'a, T: Real> Dataset<'a, T> {
-    /// Pairs an n × d matrix, one example per row, with n targets.
+    /// Pairs an n × d matrix, one example per row, with n targets. For a
+    /// [`VectorLoss`](crate::VectorLoss) that takes k targets, `y` is an n × k matrix, or n arrays.
     ///
     /// # Errors
     /// If there are no rows, the counts differ, or a value is not finite.
     pub fn new(x: impl IntoFeatures<'a, T>, y: impl IntoTargets<'a>) -> Result<Self> {
-        let features = x.into_features()?;
-        let targets = y.into_targets();
-        same_count("targets (one for each row of features)", features.n_rows(), targets.len())?;
-        check_targets(&targets)?;
-        Ok(Self { features, targets, weights: None })
+        let n_targets = y.per_row();
+        Self::pair(x.into_features()?, y.into_targets(), n_targets)
+    }
+
+    fn pair(features: Features<'a, T>, targets: Cow<'a, [f64]>, n_targets: usize) -> Result<Self> {
+        let n_rows = targets.len() / n_targets.max(1);
+        same_count("targets (one for each row of features)", features.n_rows(), n_rows)?;
+        check_targets(&targets, n_targets)?;
+        Ok(Self { features, targets, n_targets, weights: None })
     }
 
     /// Like [`new`](Self::new), from row-major values. With no features, a model fits only its
@@ -58,8 +65,9 @@ impl<'a, T: Real> Dataset<'a, T> {
         n_features: usize,
         y: impl IntoTargets<'a>,
     ) -> Result<Self> {
-        let targets = y.into_targets();
-        Self::new(Features::dense(targets.len(), n_features, values.into())?, targets)
+        let (n_targets, targets) = (y.per_row(), y.into_targets());
+        let n_rows = targets.len() / n_targets.max(1);
+        Self::pair(Features::dense(n_rows, n_features, values.into())?, targets, n_targets)
     }
 
     /// Like [`new`](Self::new), from the arrays that [`Features::from_csr`] describes.
@@ -79,6 +87,7 @@ impl<'a, T: Real> Dataset<'a, T> {
     /// # Errors
     /// If the count is wrong, a weight is negative or not finite, or their sum overflows.
     pub fn with_weights(self, weights: impl IntoTargets<'a>) -> Result<Self> {
+        same_count("sample weights for each row", 1, weights.per_row())?;
         let weights = weights.into_targets();
         same_count("sample weights", self.n_rows(), weights.len())?;
         if let Some(row) = weights.iter().position(|w| !(w.is_finite() && *w >= 0.0)) {
@@ -106,12 +115,18 @@ impl<'a, T: Real> Dataset<'a, T> {
     /// # Errors
     /// If the count is wrong, or an offset is not finite.
     pub fn with_offsets(self, offsets: impl IntoTargets<'a>) -> Result<Self> {
+        same_count("offsets for each row", 1, offsets.per_row())?;
         Ok(Self { features: self.features.with_offsets(offsets.into_targets())?, ..self })
     }
 
     /// The number of examples.
     pub fn n_rows(&self) -> usize {
-        self.targets.len()
+        self.features.n_rows()
+    }
+
+    /// The number of targets that each row has.
+    pub fn n_targets(&self) -> usize {
+        self.n_targets
     }
 
     /// The number of columns.
@@ -124,7 +139,7 @@ impl<'a, T: Real> Dataset<'a, T> {
         self.features.rows()
     }
 
-    /// One target per row.
+    /// The target of each row in turn, or its [several targets](Self::n_targets).
     pub fn targets(&self) -> &[f64] {
         &self.targets
     }
@@ -143,7 +158,8 @@ impl<'a, T: Real> Dataset<'a, T> {
     pub(crate) fn borrowed(&self) -> Dataset<'_, T> {
         let features = self.features.slice(0..self.n_rows());
         let targets = self.targets().into();
-        Dataset { features, targets, weights: self.weights().map(Cow::from) }
+        let weights = self.weights().map(Cow::from);
+        Dataset { features, targets, n_targets: self.n_targets, weights }
     }
 
     /// Borrows consecutive rows.
@@ -157,16 +173,21 @@ impl<'a, T: Real> Dataset<'a, T> {
         }
         Ok(Dataset {
             features: self.features.slice(rows.clone()),
-            targets: self.targets[rows.clone()].into(),
+            targets: self.targets[rows.start * self.n_targets..rows.end * self.n_targets].into(),
+            n_targets: self.n_targets,
             weights: self.weights().map(|weights| weights[rows].into()),
         })
     }
 }
 
 /// Checks that there are targets, and that all are finite.
-pub(crate) fn check_targets(targets: &[f64]) -> Result<()> {
+pub(crate) fn check_targets(targets: &[f64], per_row: usize) -> Result<()> {
     match kernel::first_non_finite(targets) {
-        Some(row) => Err(Error::Target { row, value: targets[row], expected: "a finite number" }),
+        Some(at) => Err(Error::Target {
+            row: at / per_row,
+            value: targets[at],
+            expected: "a finite number",
+        }),
         None if targets.is_empty() => Err(Error::Empty),
         None => Ok(()),
     }
@@ -181,13 +202,20 @@ impl<'a, T: Real> IntoFeatures<'a, T> for &'a Dataset<'_, T> {
 /// Any container with one number for each row. That is a reference to a slice, array, `Vec` or
 /// nalgebra column vector of `f32` or `f64`, or an owned `Vec` or `DVector` of `f64`. Contiguous
 /// `f64` values are not copied.
+///
+/// A matrix, or a list of arrays, gives each row several targets.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be used as one number per row",
     note = "pass a reference, such as `&y`, to a slice, `Vec` or column vector of `f32` or `f64`"
 )]
 pub trait IntoTargets<'a> {
-    /// The numbers, as `f64`.
+    /// The numbers of each row in turn, as `f64`.
     fn into_targets(self) -> Cow<'a, [f64]>;
+
+    /// How many numbers each row has.
+    fn per_row(&self) -> usize {
+        1
+    }
 }
 
 impl<'a, T: Real> IntoTargets<'a> for &'a [T] {
@@ -208,12 +236,45 @@ impl<'a, T: Real> IntoTargets<'a> for &'a Vec<T> {
     }
 }
 
-impl<'a, T: Real, R: Dim, S: Storage<T, R>> IntoTargets<'a> for &'a Vector<T, R, S> {
+impl<'a, T: Real, R: Dim, C: Dim, S: Storage<T, R, C>> IntoTargets<'a> for &'a Matrix<T, R, C, S> {
     fn into_targets(self) -> Cow<'a, [f64]> {
-        let gather = || self.iter().map(|y| y.widen()).collect();
-        kernel::memory_of(self).map_or_else(gather, IntoTargets::into_targets)
+        let (n_rows, per_row) = self.shape();
+        let gather =
+            || (0..n_rows * per_row).map(|at| self[(at / per_row, at % per_row)].widen()).collect();
+        let column = kernel::memory_of(self).filter(|_| per_row == 1);
+        column.map_or_else(gather, IntoTargets::into_targets)
+    }
+
+    fn per_row(&self) -> usize {
+        self.ncols()
     }
 }
+
+impl<'a> IntoTargets<'a> for DMatrix<f64> {
+    fn into_targets(self) -> Cow<'a, [f64]> {
+        Vec::from(self.transpose().data).into()
+    }
+
+    fn per_row(&self) -> usize {
+        self.ncols()
+    }
+}
+
+macro_rules! list_of_arrays {
+    ($([$($generics:tt)*] $list:ty),*) => {$(
+        impl<'a, T: Real, const K: usize, $($generics)*> IntoTargets<'a> for &'a $list {
+            fn into_targets(self) -> Cow<'a, [f64]> {
+                self.as_flattened().into_targets()
+            }
+
+            fn per_row(&self) -> usize {
+                K
+            }
+        }
+    )*};
+}
+
+list_of_arrays!([] [[T; K]], [] Vec<[T; K]>, [const N: usize] [[T; K]; N]);
 
 impl<'a> IntoTargets<'a> for Vec<f64> {
     fn into_targets(self) -> Cow<'a, [f64]> {

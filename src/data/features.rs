@@ -203,6 +203,11 @@ impl<'a, T: Real> Features<'a, T> {
         }
     }
 
+    /// The same rows and offsets, with no features at all.
+    pub(crate) fn without_columns(self) -> Self {
+        Self { n_features: 0, values: Cow::default(), order: Order::Rows, largest: 0.0, ..self }
+    }
+
     /// Gives the columns of sparse rows new numbers below `n_features`, in the same order.
     pub(crate) fn renumber(&mut self, n_features: usize, number: impl Fn(usize) -> usize) {
         let Order::Sparse(Pattern { offsets, indices }) = &mut self.order else { return };

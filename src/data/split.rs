@@ -4,7 +4,7 @@ use super::buffer::RowBuffer;
 use super::dataset::Dataset;
 use crate::error::{self, Error, Result};
 use crate::kernel::{Real, Rows};
-use crate::numeric::shuffle::{generator, shuffle};
+use crate::numeric::shuffle::{generator, mix, shuffle};
 use crate::portable::*;
 
 impl<T: Real> Dataset<'_, T> {
@@ -28,14 +28,17 @@ impl<T: Real> Dataset<'_, T> {
     }
 
     /// Like [`split`](Self::split), but treats each target value as a class, and holds out the same
-    /// share of every class. Every class keeps at least one row for training.
+    /// share of every class. Every class keeps at least one row for training. With several targets,
+    /// each combination is a class.
     pub fn split_stratified(
         &self,
         validation_share: f64,
         seed: u64,
     ) -> Result<(Dataset<'static, T>, Dataset<'static, T>)> {
         // Adding zero makes one class of 0 and −0.
-        self.split_by(validation_share, seed, |row| (self.targets()[row] + 0.0).to_bits())
+        let add = |class: u64, target: &f64| mix(class) ^ (target + 0.0).to_bits();
+        let batch = self.batch_in_place();
+        self.split_by(validation_share, seed, |row| batch.targets_of(row).iter().fold(0, add))
     }
 
     fn split_by(

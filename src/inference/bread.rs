@@ -36,9 +36,7 @@ impl Bread {
     pub fn new(sums: &SandwichSums) -> Option<Self> {
         let centring = sums.centring.clone();
         let size = sums.hessian.nrows();
-        let mut hessian = Triangle::zeros(size);
-        (0..size)
-            .for_each(|i| hessian.row_mut(i).copy_from_slice(sums.hessian.column(i).as_slice()));
+        let hessian = Triangle::of_symmetric(&sums.hessian);
         let root =
             hessian.factor(
                 |_, whole, left| {
@@ -49,10 +47,7 @@ impl Bread {
         let dropped = Vec::from_iter((0..size).filter(|&at| root.diagonal(at) == 0.0));
         let mut nulls = Vec::new();
         for &at in &dropped {
-            let mut direction = DVector::zeros(size);
-            (0..at).for_each(|before| direction[before] = -root.row(before)[at]);
-            root.solve(direction.as_mut_slice());
-            direction[at] = 1.0;
+            let direction = DVector::from(root.null_direction(at));
             nulls.push(Some(direction).filter(|direction| is_null(direction, sums))?);
         }
         let (nulls, null_weights) = orthonormalize(nulls, &centring);

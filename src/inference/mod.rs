@@ -1,46 +1,40 @@
-//! Standard errors of a fitted linear model.
+//! Standard errors of a fitted model.
 //!
-//! `sums` makes the pass over the data. `bread` inverts the Hessian, even if columns are dependent.
+//! `linearized` serves any model and loss. `centred` is the fast path for a linear model. In that path,
+//! `sums` makes the pass over the data, and `bread` inverts the Hessian, even if columns are dependent.
 //! `variables` says how their numbers relate to the model's parameters. `whitened` makes a second pass if
 //! the first has lost digits.
 
 mod bread;
+mod centred;
+mod linearized;
 mod sums;
 mod variables;
 mod whitened;
 
 use nalgebra::{DMatrix, DVector};
 
-use self::bread::Bread;
+use self::centred::Centred;
+use self::linearized::Linearized;
 pub(crate) use self::sums::Estimator;
-use self::sums::SandwichSums;
-use self::variables::Centring;
-pub(crate) use self::variables::transform;
-use crate::auto::{Auto, SMOOTH_TOLERANCE};
-use crate::basis::{Basis, expanded, with_expanded_row};
+use self::variables::transform;
+use crate::auto::may_have_proof;
+use crate::basis::{expanded, with_expanded_row};
 use crate::data::{AsRow, Source};
 use crate::error::{self, Error, Result, same_count};
-use crate::kernel::{self, Real};
-use crate::model::{LinearModel, Model, check_params, check_setup, params_of};
+use crate::kernel::{self, Real, precompiled};
+use crate::model::{ErasedModel, Model, check_params, check_setup, linear_form, params_of};
 use crate::objective::{Criterion, Objective, Terms};
-use crate::optimizer::Optimizer;
 use crate::portable::*;
 
 /// At this many parameters, each of several matrices takes 128 MiB.
 const MAX_PARAMS: usize = 4096;
-/// If a variable has less than this fraction of its curvature to itself, one pass may leave the errors
-/// fewer than six correct digits.
-const COLLINEAR: f64 = 1e-7;
-/// A model is at its optimum if Newton's step moves no parameter by this many standard errors.
-/// Where there is no optimum, the step is about one standard error or more.
-const AT_OPTIMUM: f64 = 0.1;
-/// If there is an optimum, the model may be this many standard errors from it.
-const NEAR_OPTIMUM: f64 = 1.0;
 
-/// How much a fitted linear model's parameters would vary from one sample of rows to another.
+/// How much a fitted model's parameters would vary from one sample of rows to another.
 ///
 /// It takes one pass over the data that the model was fitted to, and the same objective. The rows are
-/// taken to be independent. The estimates are those for large samples.
+/// taken to be independent. The estimates are those for large samples, and a model that is not linear
+/// is linearised at its parameters.
 ///
 /// ```
 /// use talweg::Covariance;
@@ -57,11 +51,15 @@ const NEAR_OPTIMUM: f64 = 1.0;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Covariance {
-    pub(crate) matrix: DMatrix<f64>,
+    matrix: DMatrix<f64>,
     coefficients: DVector<f64>,
-    /// The covariance of the variables, in which a prediction's error loses no digits to large means.
-    of_variables: DMatrix<f64>,
-    centring: Centring,
+    sandwich: Sandwich,
+}
+
+#[derive(Clone, Debug)]
+enum Sandwich {
+    Centred(Centred),
+    Linearized(Linearized),
 }
 
 impl Covariance {
@@ -73,11 +71,11 @@ impl Covariance {
     ///
     /// # Errors
     /// [`Error::NoStandardErrors`] names the cause if errors would mislead: an L1 penalty, a kinked
-    /// loss, or a model that is far from its optimum. If there is none, it is [`Error::NoOptimum`].
+    /// loss, or a model that is far from its optimum. If a linear model has none, it is [`Error::NoOptimum`].
     /// The model may have at most 4,096 parameters.
-    pub fn robust<T: Real, B: Basis>(
-        model: &LinearModel<T, B>,
-        data: &dyn Source<T>,
+    pub fn robust<M: Model>(
+        model: &M,
+        data: &dyn Source<M::Scalar>,
         loss: &dyn Objective,
     ) -> Result<Self> {
         Self::new(Estimator::Robust, model, data, loss.terms())
@@ -86,32 +84,37 @@ impl Covariance {
     /// The estimate that takes the loss for the true likelihood, as the textbook's formulas do. It
     /// suits the squared, logistic, softmax, Poisson, Gamma and Tweedie losses, and any that has an
     /// [expected curvature](crate::Loss::expected_curvature). A dispersion comes from Pearson's χ².
+    /// It also suits a loss of several outputs that [is a likelihood](crate::VectorLoss::is_likelihood).
     ///
     /// A row of weight `w` counts as the mean of `w` observations. So for a loss without a dispersion,
     /// the size of the weights matters.
     ///
     /// # Errors
     /// As for [`robust`](Self::robust), or if the loss is no such likelihood.
-    pub fn model_based<T: Real, B: Basis>(
-        model: &LinearModel<T, B>,
-        data: &dyn Source<T>,
+    pub fn model_based<M: Model>(
+        model: &M,
+        data: &dyn Source<M::Scalar>,
         loss: &dyn Objective,
     ) -> Result<Self> {
         Self::new(Estimator::ModelBased, model, data, loss.terms())
     }
 
-    /// The covariance matrix, in the order of the model's parameters: the weights of each output in
-    /// turn, and then any intercepts.
+    /// The covariance matrix, in the order of the model's parameters. A parameter that has no
+    /// [standard error](Self::standard_errors) has NaN in its row and its column.
     pub fn matrix(&self) -> &DMatrix<f64> {
         &self.matrix
     }
 
     /// The square roots of the matrix's diagonal.
+    ///
+    /// It is NaN for a parameter at its bound, and the other errors then take that parameter as known. It
+    /// is also NaN for one that the data does not determine, except as [`coefficients`](Self::coefficients) says.
     pub fn standard_errors(&self) -> DVector<f64> {
-        self.matrix.map_diagonal(|variance| variance.max(0.0).sqrt())
+        self.matrix.map_diagonal(|variance| if variance < 0.0 { 0.0 } else { variance.sqrt() })
     }
 
-    /// The parameters that the errors belong to. They are the model's, unless columns are dependent.
+    /// The parameters that the errors belong to. They are the model's, unless a linear model has
+    /// dependent columns, no bounds or penalty factors, and a [`Loss`](crate::Loss) or a softmax.
     ///
     /// Then many parameters make the same predictions, and these are the ones whose weights have the
     /// least norm. For the dummies of all levels beside an intercept, that means weights which sum to
@@ -120,43 +123,67 @@ impl Covariance {
         &self.coefficients
     }
 
-    /// The standard error of `model`'s prediction for `x`. It is the uncertainty of the prediction
+    /// The standard error of `model`'s prediction for `x`, by the delta method. It is the uncertainty of the prediction
     /// itself, and leaves out the noise of a single target.
     ///
     /// # Errors
     /// If `x` is bad, or `model` has several outputs or another shape than was fitted.
-    pub fn prediction_error<T: Real, B: Basis>(
-        &self,
-        model: &LinearModel<T, B>,
-        x: impl AsRow<T>,
-    ) -> Result<f64> {
-        same_count("outputs (`score_errors` takes any number)", 1, model.n_outputs())?;
+    pub fn prediction_error<M: Model>(&self, model: &M, x: impl AsRow<M::Scalar>) -> Result<f64> {
+        same_count(
+            "outputs (`score_errors` takes any number)",
+            1,
+            model.n_outputs().saturating_sub(model.n_loss_params()),
+        )?;
         Ok(self.score_errors(model, x)?[0])
     }
 
-    /// Like [`prediction_error`](Self::prediction_error), for each output.
-    pub fn score_errors<T: Real, B: Basis>(
+    /// Like [`prediction_error`](Self::prediction_error), for each of a row's predictions.
+    pub fn score_errors<M: Model>(
         &self,
-        model: &LinearModel<T, B>,
-        x: impl AsRow<T>,
+        model: &M,
+        x: impl AsRow<M::Scalar>,
     ) -> Result<DVector<f64>> {
-        let layout = self.centring.layout;
         model.validate()?;
-        same_count("features for this covariance", layout.width, model.layout().width)?;
-        same_count("outputs for this covariance", layout.outputs, model.n_outputs())?;
-        with_expanded_row(model.basis(), x, |x| {
-            let mut z = Default::default();
-            self.centring.centre(x, &mut z);
-            DVector::from_fn(layout.outputs, |output, _| {
-                let first = output * self.centring.per_output();
-                let times_z = |i: usize| -> f64 {
-                    z.iter()
-                        .map(|(j, value)| value * self.of_variables[(first + j, first + i)])
-                        .sum()
-                };
-                z.iter().map(|(i, value)| value * times_z(i)).sum::<f64>().max(0.0).sqrt()
-            })
-        })
+        same_count(
+            "parameters for this covariance",
+            self.coefficients.len(),
+            model.params().len(),
+        )?;
+        match (&self.sandwich, linear_form(model)) {
+            (Sandwich::Centred(centred), Some(form)) => {
+                let layout = centred.centring.layout;
+                same_count("features for this covariance", layout.width, form.layout.width)?;
+                with_expanded_row(form.basis, x, |x| centred.score_errors(x))
+            }
+            (Sandwich::Centred(_), None) => {
+                Err(Error::Unsupported("this covariance belongs to a linear model"))
+            }
+            (Sandwich::Linearized(linearized), _) => x.with_row(|x| {
+                x.check(0, model.n_features())?;
+                let mut outputs = DVector::zeros(model.n_outputs());
+                let mut gradients = DMatrix::zeros(model.params().len(), outputs.len());
+                model.linearize(x.with_offset(0.0), outputs.as_view_mut(), gradients.as_view_mut());
+                let n_predictions = outputs.len().saturating_sub(model.n_loss_params());
+                Ok(DVector::from_fn(n_predictions, |k, _| {
+                    linearized.error_along(gradients.column(k).as_slice())
+                }))
+            }),
+        }
+    }
+
+    /// The matrix for parameters that `settle` has moved to others which predict alike, and that `rescale`
+    /// has then put into other units.
+    pub(crate) fn matrix_after(
+        self,
+        settle: &dyn Fn(&mut [f64]),
+        rescale: &dyn Fn(&mut [f64]),
+    ) -> DMatrix<f64> {
+        if let Sandwich::Linearized(linearized) = &self.sandwich {
+            return linearized.matrix(settle, rescale);
+        }
+        let mut matrix = self.matrix;
+        [settle, rescale].into_iter().for_each(|map| transform(&mut matrix, map));
+        matrix
     }
 
     /// Refuses what is known to have no standard errors, even before a fit.
@@ -176,8 +203,10 @@ impl Covariance {
             _ if terms.penalty.l1 > 0.0 => {
                 "the L1 penalty has chosen the columns by the same rows; use an L2 penalty, or none"
             }
-            Criterion::Vector(_) => {
-                "a loss of your own with several outputs has no second derivative"
+            Criterion::Vector(loss)
+                if estimator == Estimator::ModelBased && !loss.is_likelihood() =>
+            {
+                "this loss does not say that it is a likelihood; say so, or use the robust estimate"
             }
             Criterion::Scalar(loss)
                 if estimator == Estimator::ModelBased && loss.expected_curvature(0.0).is_none() =>
@@ -188,77 +217,55 @@ impl Covariance {
         }))
     }
 
-    pub(crate) fn new<T: Real, B: Basis>(
+    pub(crate) fn new<M: Model>(
         estimator: Estimator,
-        model: &LinearModel<T, B>,
-        data: &dyn Source<T>,
+        model: &M,
+        data: &dyn Source<M::Scalar>,
         terms: Terms,
     ) -> Result<Self> {
         check_setup(model, terms)?;
         check_params(params_of(model))?;
         Self::check_possible(estimator, model.params().len(), terms)?;
-        let rows = expanded(data, model.basis())?;
-        let params = Vec::from_iter(model.params().iter().map(|param| param.widen()));
-        let sums = SandwichSums::measure(estimator, model.layout(), &params, &rows, terms)?;
-        let Some(mut bread) = Bread::new(&sums) else {
-            is_within_tolerance(model, &rows, terms)?;
-            return Err(Error::NoStandardErrors(
-                "the data hardly determines some weights; centre columns that are nearly dependent, leave one out, or add an L2 penalty",
-            ));
-        };
-
-        let centring = sums.centring.clone();
-        let can_whiten = model.n_outputs() == 1 && terms.penalty.is_zero();
-        let whitened = if can_whiten && bread.independence < COLLINEAR {
-            whitened::covariance(estimator, &mut bread, &params, &rows, terms)?
-        } else {
-            None
-        };
-        let mut of_variables = whitened.map_or_else(|| bread.sandwich(&sums), Ok)?;
-        let mut step = &bread.inverse * &sums.gradient;
-        transform(&mut of_variables, |variables| bread.identify(variables));
-        bread.identify(step.as_mut_slice());
-        let distance = step.zip_fold(&of_variables.diagonal(), 0.0_f64, |most, step, variance| {
-            most.max(step.abs() / variance.max(0.0).sqrt())
-        });
-        if distance > AT_OPTIMUM
-            && !is_within_tolerance(model, &rows, terms)?
-            && distance > NEAR_OPTIMUM
-        {
-            return Err(Error::NoStandardErrors(
-                "the model is not at the optimum of this data and loss; fit it with Auto",
-            ));
-        }
-
-        let mut matrix = of_variables.clone();
-        transform(&mut matrix, |variables| centring.make_params(variables));
-        if kernel::first_non_finite(matrix.as_slice()).is_some() {
-            return Err(Error::Overflow);
-        }
-        Ok(Self {
-            matrix,
-            coefficients: bread.identified_params(params).into(),
-            of_variables,
-            centring,
-        })
+        erased(estimator, model, data, terms)
     }
 }
 
-/// Has `Auto` go on from the model, which is an error if there is no optimum. Returns whether that
-/// gained no more than `Auto`'s tolerance. `rows` have been through the basis.
-fn is_within_tolerance<T: Real, B: Basis>(
-    model: &LinearModel<T, B>,
-    rows: &dyn Source<T>,
+fn erased<T: Real>(
+    estimator: Estimator,
+    model: &dyn ErasedModel<T>,
+    data: &dyn Source<T>,
     terms: Terms,
-) -> Result<bool> {
-    let layout = model.layout();
-    let copy = LinearModel::new(layout.width).with_outputs(layout.outputs);
-    let mut copy = if layout.intercept { copy } else { copy.without_intercept() }
-        .with_params(params_of(model))?;
-    let before = copy.loss(rows, &terms)?;
-    let report = Auto::new().fit(&mut copy, rows, &terms, Auto::MAX_EPOCHS)?;
-    report.require_convergence()?;
-    let after = copy.loss(rows, &terms)?;
-    Ok(before - after <= SMOOTH_TOLERANCE * after.abs()
-        || before <= 2.0 * report.gap.unwrap_or(0.0))
+) -> Result<Covariance> {
+    precompiled!(
+        measure,
+        fn(Estimator, &dyn ErasedModel<T>, &dyn Source<T>, Terms) -> Result<Covariance>
+    )(estimator, model, data, terms)
+}
+
+fn measure<T: Real>(
+    estimator: Estimator,
+    model: &dyn ErasedModel<T>,
+    data: &dyn Source<T>,
+    terms: Terms,
+) -> Result<Covariance> {
+    let params = model.values();
+    let Some(form) = model.form().filter(|_| may_have_proof(terms)) else {
+        let linearized = Linearized::new(estimator, model, data, terms)?;
+        return Ok(Covariance {
+            matrix: linearized.matrix(&|_| (), &|_| ()),
+            coefficients: DVector::from_fn(params.len(), |at, _| params[at].widen()),
+            sandwich: Sandwich::Linearized(linearized),
+        });
+    };
+    let (centred, coefficients) =
+        Centred::new(estimator, (form.layout, params), &expanded(data, form.basis)?, terms)?;
+    let matrix = centred.matrix();
+    if kernel::first_non_finite(matrix.as_slice()).is_some() {
+        return Err(Error::Overflow);
+    }
+    Ok(Covariance {
+        matrix,
+        coefficients: coefficients.into(),
+        sandwich: Sandwich::Centred(centred),
+    })
 }

@@ -22,6 +22,11 @@ const SKETCHES: usize = 4;
 /// The loss is probed for a kink at this many targets.
 const PROBED_ROWS: usize = 8;
 
+pub const KINKED: Error = Error::NoStandardErrors(
+    "the loss has a kink, and so no second derivative; use a smooth loss, such as Huber's or the logistic",
+);
+pub const TOO_FEW_ROWS: Error = Error::NoStandardErrors("there are no more rows than coefficients");
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Estimator {
     Robust,
@@ -97,9 +102,7 @@ impl SandwichSums {
         if rows == 0.0 {
             return Err(Error::Empty);
         } else if kink_votes > 0.0 {
-            return Err(Error::NoStandardErrors(
-                "the loss has a kink, and so no second derivative; use a smooth loss, such as Huber's or the logistic",
-            ));
+            return Err(KINKED);
         }
         origin.iter_mut().for_each(|origin| *origin /= workers);
         let mut sums = pass.unpack(sums, own, rows);
@@ -118,7 +121,7 @@ impl SandwichSums {
     pub fn meat(&self, rank: usize) -> Result<DMatrix<f64>> {
         let free_rows = self.rows - (rank / self.centring.layout.outputs) as f64;
         if free_rows <= 0.0 {
-            return Err(Error::NoStandardErrors("there are no more rows than coefficients"));
+            return Err(TOO_FEW_ROWS);
         }
         Ok(&self.meat * self.pearson.map_or(1.0, |pearson| pearson / free_rows))
     }
@@ -151,7 +154,7 @@ impl SandwichSums {
 }
 
 /// It is positive if the loss has a kink at most of some targets.
-fn vote_on_kinks<T: Real>(criterion: Criterion, batch: Batch<T>) -> f64 {
+pub fn vote_on_kinks<T: Real>(criterion: Criterion, batch: Batch<T>) -> f64 {
     let Criterion::Scalar(loss) = criterion else { return 0.0 };
     let vote = |at| if probe::has_kink(loss, batch.target(at)) { 1.0 } else { -1.0 };
     batch.present().take(PROBED_ROWS).map(vote).sum()

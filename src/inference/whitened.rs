@@ -44,7 +44,7 @@ pub fn covariance<T: Real>(
                 let dense = Vec::from_iter(dense.into_iter().map(T::narrow));
                 rows.push(
                     Row::dense(&dense).with_offset(block.offset(at)),
-                    block.target(at),
+                    block.targets_of(at),
                     block.weight(at),
                 );
             }

@@ -14,10 +14,16 @@ const TILE: usize = 4;
 /// Both matrices are row-major with rows of `stride` numbers, which is a multiple of [`PADDING`].
 /// The first `size` of those count, and the rest are padding.
 pub fn add_gram(z: &[f64], size: usize, stride: usize, gram: &mut [f64]) {
-    dispatch(AddGram { z, size, stride, gram });
+    add_products(z, z, size, stride, gram);
+}
+
+/// Like [`add_gram`], for a product `YᵀZ` that is symmetric.
+pub fn add_products(y: &[f64], z: &[f64], size: usize, stride: usize, gram: &mut [f64]) {
+    dispatch(AddGram { y, z, size, stride, gram });
 }
 
 pub struct AddGram<'a> {
+    pub y: &'a [f64],
     pub z: &'a [f64],
     pub size: usize,
     pub stride: usize,
@@ -34,14 +40,11 @@ impl AddGram<'_> {
         assert_eq!(self.gram.len(), stride * stride);
         for top in (0..self.size.min(left + N * lanes)).step_by(TILE) {
             let mut tile = [[simd.splat_f64s(0.0); N]; TILE];
-            for row in self.z.chunks_exact(stride) {
+            for (y, row) in self.y.chunks_exact(stride).zip(self.z.chunks_exact(stride)) {
                 for half in 0..N {
                     // SAFETY: by the first assertion, the tile's rows and columns are below `stride`.
                     let (end, factors) = unsafe {
-                        (
-                            load::<S, f64>(row, left + half * lanes),
-                            row.get_unchecked(top..top + TILE),
-                        )
+                        (load::<S, f64>(row, left + half * lanes), y.get_unchecked(top..top + TILE))
                     };
                     for i in 0..TILE {
                         let factor = simd.splat_f64s(factors[i]);

@@ -149,7 +149,7 @@ fn check_all(simd: impl Simd) {
         let stride = size.next_multiple_of(PADDING);
         let z = numbers::<f64>(7 * stride, 5);
         let mut gram = vec![1.0; stride * stride];
-        simd.vectorize(AddGram { z: &z, size, stride, gram: &mut gram });
+        simd.vectorize(AddGram { y: &z, z: &z, size, stride, gram: &mut gram });
         for (i, j) in (0..size).flat_map(|i| (i..size).map(move |j| (i, j))) {
             let expected = 1.0 + z.chunks(stride).map(|row| row[i] * row[j]).sum::<f64>();
             assert_close(&[gram[i * stride + j]], &[expected]);

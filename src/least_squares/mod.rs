@@ -7,7 +7,7 @@ use nalgebra::{DMatrix, DVector};
 use self::householder::norm;
 use crate::basis::{Basis, expanded};
 use crate::data::{Batch, Source};
-use crate::error::{self, Error, Result};
+use crate::error::{self, Error, Result, same_count};
 use crate::kernel::Real;
 use crate::loss::SquaredLoss;
 use crate::model::{LinearModel, Model, check_setup};
@@ -64,6 +64,7 @@ impl<T: Real, B: Basis> LinearModel<T, B> {
         let mut origin: Option<Vec<f64>> = None;
         let mut factor = DMatrix::zeros(self.params().len() + 1, self.params().len() + 1);
         expanded(data, self.basis())?.scan(&mut |chunk| {
+            same_count("targets for each row", 1, chunk.n_targets())?;
             let batch = chunk.batch();
             let Some(first) = batch.present().next() else { return Ok(()) };
             let origin = origin.get_or_insert_with(|| {

@@ -11,7 +11,7 @@ pub(crate) use classification::sigmoid;
 pub use classification::{HingeLoss, LogisticLoss};
 pub use regression::{HuberLoss, PoissonLoss, QuantileLoss, SquaredLoss};
 pub use softmax::Softmax;
-pub(crate) use softmax::{cross_entropy, into_probabilities};
+pub(crate) use softmax::{cross_entropy, into_probabilities, softmax_curvature};
 pub use tweedie::{GammaLoss, TweedieLoss};
 pub use vector::{MultiOutput, VectorLoss};
 
@@ -25,7 +25,7 @@ use crate::portable::*;
 /// every optimizer, through the same code as a built-in one. [`check::loss`](crate::check::loss)
 /// tests that your two methods agree.
 ///
-/// [`Auto`](crate::Auto) and [`Online`](crate::Online) also need the loss to be convex in `p`. `Auto`
+/// [`Online`](crate::Online) also needs the loss to be convex in `p`. [`Auto`](crate::Auto)
 /// finds the shape of a loss by trying it, so your own hinge or squared loss is as fast as ours.
 ///
 /// ```
@@ -199,6 +199,15 @@ pub trait Loss: Sync {
     }
 
     #[doc(hidden)]
+    fn curvature_block(&self, predictions: &[f64], targets: &[f64], curvatures: &mut [f64]) {
+        for ((curvature, &prediction), &target) in
+            curvatures.iter_mut().zip(predictions).zip(targets)
+        {
+            *curvature = self.curvature(prediction, target);
+        }
+    }
+
+    #[doc(hidden)]
     fn accepts_all(&self, targets: &[f64]) -> bool {
         targets.iter().fold(true, |all, &target| all & self.accepts(target))
     }
@@ -262,6 +271,9 @@ macro_rules! forward_loss {
             }
             fn descend_f64(&self, steps: Steps<f64>) {
                 (**self).descend_f64(steps)
+            }
+            fn curvature_block(&self, predictions: &[f64], targets: &[f64], second: &mut [f64]) {
+                (**self).curvature_block(predictions, targets, second)
             }
             fn accepts_all(&self, targets: &[f64]) -> bool {
                 (**self).accepts_all(targets)

@@ -1,5 +1,6 @@
 //! The loss for more than two classes.
 
+use crate::numeric::scratch;
 use crate::portable::*;
 
 /// `ln Σₖ exp(pₖ) − p_y`: cross-entropy over one score per class. Targets are 0, 1, 2 and so on.
@@ -56,4 +57,19 @@ pub(crate) fn cross_entropy(scores: &mut [f64], class: usize) -> f64 {
     scores[class] = 0.0;
     scores[class] = -scores.iter().sum::<f64>();
     top - own + excess
+}
+
+/// Writes the second derivatives `diag(p) − ppᵀ` to a square `matrix`.
+pub(crate) fn softmax_curvature(scores: &[f64], matrix: &mut [f64]) {
+    scratch::with(|chances: &mut Vec<f64>| {
+        chances.clear();
+        chances.extend(scores);
+        into_probabilities(chances);
+        for (k, row) in matrix.chunks_mut(scores.len()).enumerate() {
+            row.iter_mut().zip(&*chances).for_each(|(entry, other)| *entry = -chances[k] * other);
+            // Each row sums to zero, and finding the diagonal from that does not cancel.
+            row[k] = 0.0;
+            row[k] = -row.iter().sum::<f64>();
+        }
+    });
 }

@@ -33,7 +33,7 @@ pub fn for_each_row<'a>(
 ) -> Result<()> {
     let (targets, weights) = truth.into_truth();
     same_count("targets", n_rows, targets.len())?;
-    check_targets(&targets)?;
+    check_targets(&targets, 1)?;
     let rows = (0..n_rows).map(|row| (row, weights.map_or(1.0, |weights| weights[row])));
     rows.filter(|&(_, weight)| weight > 0.0)
         .try_for_each(|(row, weight)| visit(row, targets[row], weight))

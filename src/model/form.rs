@@ -13,6 +13,8 @@ pub struct LinearForm<'a> {
     pub(crate) basis: &'a dyn Basis,
     /// Whether the basis is the identity.
     pub(crate) is_plain: bool,
+    /// The parameters of the loss, which follow those of the layout.
+    pub(crate) loss_params: usize,
     pub(crate) revision: Option<Revision>,
 }
 

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::pass::Scorer;
 use crate::data::Row;
-use crate::kernel::{self, Matrix, Real, Rows};
+use crate::kernel::{self, Matrix, Real, Rows, precompiled};
 
 /// The weights of each output in turn, and then the intercepts if there are any.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +48,7 @@ impl Layout {
     }
 
     pub fn backward_row<T: Real>(self, x: Row<T>, derivatives: &[f64], gradient: &mut [f64]) {
-        for (output, &derivative) in derivatives.iter().enumerate() {
+        for (output, &derivative) in derivatives.iter().enumerate().filter(|(_, by)| **by != 0.0) {
             x.add_to(&mut gradient[self.weights_of(output)], derivative);
             self.intercept_of(output).into_iter().for_each(|at| gradient[at] += derivative);
         }
@@ -63,6 +63,17 @@ pub(crate) struct Linear<'a, W> {
 }
 
 impl<W: Real> Linear<'_, W> {
+    /// Itself, with the kernels that this crate has compiled already.
+    pub fn as_scorer(&self) -> &dyn Scorer<W> {
+        fn erase<'a, T: Real>(linear: &'a Linear<'a, T>) -> &'a dyn Scorer<T> {
+            linear
+        }
+        fn choose<'a, T: Real>(linear: &'a Linear<'a, T>) -> &'a dyn Scorer<T> {
+            precompiled!(erase, for<'b> fn(&'b Linear<'b, T>) -> &'b dyn Scorer<T>)(linear)
+        }
+        choose(self)
+    }
+
     #[inline]
     pub fn forward_row<T: Real>(self, x: Row<T>, outputs: &mut [f64]) {
         for (k, output) in outputs.iter_mut().enumerate() {

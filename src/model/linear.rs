@@ -14,6 +14,7 @@ use crate::data::Row;
 use crate::error::{self, Result, same_count};
 use crate::kernel::{self, Real};
 use crate::numeric::scratch;
+use crate::objective::Objective;
 use crate::portable::*;
 
 /// The most parameters that a model may have. In `f64` they take 2 GiB.
@@ -38,6 +39,8 @@ pub struct LinearModel<T = f64, B = Identity> {
     pub(crate) basis: B,
     pub(crate) outputs: usize,
     pub(crate) intercept: bool,
+    /// The number of parameters that belong to the loss. They come last.
+    pub(crate) loss_params: usize,
     params: Vec<T>,
     mark: EditMark,
 }
@@ -46,14 +49,19 @@ impl<T: fmt::Debug, B: fmt::Debug> fmt::Debug for LinearModel<T, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("LinearModel");
         fields.field("basis", &self.basis).field("outputs", &self.outputs);
-        fields.field("intercept", &self.intercept).field("params", &self.params).finish()
+        fields.field("intercept", &self.intercept).field("loss_params", &self.loss_params);
+        fields.field("params", &self.params).finish()
     }
 }
 
 impl<T, B> LinearModel<T, B> {
     /// It checks nothing.
     pub(crate) fn from_parts(basis: B, outputs: usize, intercept: bool, params: Vec<T>) -> Self {
-        Self { basis, outputs, intercept, params, mark: EditMark::new() }
+        Self { basis, outputs, intercept, loss_params: 0, params, mark: EditMark::new() }
+    }
+
+    fn holding(self, params: Vec<T>) -> Self {
+        Self { params, mark: EditMark::new(), ..self }
     }
 
     pub(crate) fn param_slice(&self) -> &[T] {
@@ -89,28 +97,34 @@ impl<T: Real, B: Basis> LinearModel<T, B> {
         self.outputs = n_outputs;
         self.params = Vec::new();
         // A size past the limit gets no memory here, and an error from `validate`.
-        let n_params = Some(self.layout().n_params()).filter(|&n| n <= MAX_PARAMS);
-        Self::from_parts(
-            self.basis,
-            n_outputs,
-            self.intercept,
-            kernel::zeroed(n_params.unwrap_or(0)),
-        )
+        let n_params = Some(self.n_params()).filter(|&n| n <= MAX_PARAMS);
+        self.holding(kernel::zeroed(n_params.unwrap_or(0)))
+    }
+
+    /// An untrained model with as many predictions as `loss` takes, and with any
+    /// [parameters of its own](crate::VectorLoss::n_params) that the loss has.
+    #[must_use]
+    pub fn for_loss(self, loss: &dyn Objective) -> Self {
+        let criterion = loss.terms().criterion;
+        let loss_params = criterion.n_params();
+        Self { loss_params, ..self }.with_outputs(criterion.n_outputs().saturating_sub(loss_params))
     }
 
     /// The same weights, with the intercept held at zero.
     #[must_use]
     pub fn without_intercept(mut self) -> Self {
-        self.params.truncate(self.layout().n_weights());
-        Self::from_parts(self.basis, self.outputs, false, self.params)
+        let (layout, mut params) = (self.layout(), core::mem::take(&mut self.params));
+        params.drain(layout.n_weights().min(params.len())..layout.n_params().min(params.len()));
+        Self { intercept: false, ..self }.holding(params)
     }
 
-    /// Sets all parameters: the weights of each output in turn, and then any intercepts.
+    /// Sets all parameters: the weights of each output in turn, then any intercepts, and then any
+    /// parameters of the loss.
     ///
     /// # Errors
     /// If the count is wrong, or a number is not finite.
     pub fn with_params(self, params: &[T]) -> Result<Self> {
-        Self::from_parts(self.basis, self.outputs, self.intercept, params.to_vec()).checked()
+        self.holding(params.to_vec()).checked()
     }
 
     /// The weights `w`. With several outputs, those of each output in turn.
@@ -137,6 +151,11 @@ impl<T: Real, B: Basis> LinearModel<T, B> {
             .map(move |k| *at(k).and_then(|at| self.params.get(at)).unwrap_or(&T::zero()))
     }
 
+    /// The [parameters of the loss](crate::VectorLoss::n_params), if the model holds any.
+    pub fn loss_params(&self) -> &[T] {
+        self.params.get(self.layout().n_params()..).unwrap_or_default()
+    }
+
     /// The basis `φ`.
     pub fn basis(&self) -> &B {
         &self.basis
@@ -144,6 +163,11 @@ impl<T: Real, B: Basis> LinearModel<T, B> {
 
     pub(crate) fn layout(&self) -> Layout {
         Layout { width: self.basis.n_functions(), outputs: self.outputs, intercept: self.intercept }
+    }
+
+    #[inline]
+    fn n_params(&self) -> usize {
+        self.layout().n_params().saturating_add(self.loss_params)
     }
 
     pub(crate) fn checked(self) -> Result<Self> {
@@ -179,26 +203,36 @@ impl<T: Real, B: Basis> Model for LinearModel<T, B> {
 
     fn forward(&self, x: Row<T>, outputs: DVectorViewMut<f64>) {
         let linear = Linear { layout: self.layout(), params: &self.params };
-        self.with_expanded(x, |phi| linear.forward_row(phi, outputs.into()));
+        let (predictions, rest) = <&mut [f64]>::from(outputs).split_at_mut(self.outputs);
+        self.with_expanded(x, |phi| linear.forward_row(phi, predictions));
+        rest.iter_mut().zip(self.loss_params()).for_each(|(output, param)| *output = param.widen());
     }
 
     fn backward(&self, x: Row<T>, derivatives: DVectorView<f64>, gradient: DVectorViewMut<f64>) {
-        self.with_expanded(x, |phi| {
-            self.layout().backward_row(phi, derivatives.into(), gradient.into())
-        });
+        let layout = self.layout();
+        let (of_predictions, of_rest) = <&[f64]>::from(derivatives).split_at(self.outputs);
+        let (gradient, rest) = <&mut [f64]>::from(gradient).split_at_mut(layout.n_params());
+        self.with_expanded(x, |phi| layout.backward_row(phi, of_predictions, gradient));
+        rest.iter_mut().zip(of_rest).for_each(|(slope, derivative)| *slope += derivative);
     }
 
     #[inline(always)]
     fn active_params(&self, x: Row<T>, visit: &mut impl FnMut(Range<usize>)) {
-        if self.basis.is_identity() {
-            self.layout().active_params(x, visit)
-        } else {
-            visit(0..self.params.len())
+        if !self.basis.is_identity() {
+            return visit(0..self.params.len());
+        }
+        self.layout().active_params(x, visit);
+        if self.loss_params > 0 {
+            visit(self.layout().n_params()..self.params.len());
         }
     }
 
     fn n_outputs(&self) -> usize {
-        self.outputs
+        self.outputs.saturating_add(self.loss_params)
+    }
+
+    fn n_loss_params(&self) -> usize {
+        self.loss_params
     }
 
     fn n_penalized(&self) -> usize {
@@ -207,7 +241,7 @@ impl<T: Real, B: Basis> Model for LinearModel<T, B> {
 
     #[inline]
     fn validate(&self) -> Result<()> {
-        let n_params = self.layout().n_params();
+        let n_params = self.n_params();
         self.basis.validate()?;
         error::positive("the number of outputs", self.outputs as f64)?;
         let within = n_params <= MAX_PARAMS;
@@ -221,6 +255,7 @@ impl<T: Real, B: Basis> Model for LinearModel<T, B> {
             layout: self.layout(),
             basis: &self.basis,
             is_plain: self.basis.is_identity(),
+            loss_params: self.loss_params,
             revision: Some(self.mark.revision),
         })
     }

@@ -20,7 +20,8 @@ pub(crate) trait Scorer<T: Real>: Sync {
 
     /// The number of parts to split `rows` into, if each part has `n_sums` sums of its own.
     fn parts(&self, matrix: Matrix<T>, rows: Rows, n_sums: usize) -> usize {
-        let batch = Batch { matrix, rows, targets: &[], weights: None, offsets: None };
+        let batch =
+            Batch { matrix, rows, targets: &[], n_targets: 0, weights: None, offsets: None };
         parallel::parts(batch.work(self.n_outputs()), n_sums)
     }
 
@@ -45,11 +46,20 @@ pub(crate) trait BlockLoss: Sync {
         1
     }
 
+    /// How many of each row's last outputs are parameters of the loss, which get no offset.
+    fn n_params(&self) -> usize {
+        0
+    }
+
     /// Replaces outputs by derivatives, and fills `values` with one run per kind of value.
     fn evaluate(&self, outputs: &mut [f64], targets: &[f64], values: &mut [f64]);
 }
 
 impl BlockLoss for Criterion<'_> {
+    fn n_params(&self) -> usize {
+        Criterion::n_params(*self)
+    }
+
     fn evaluate(&self, outputs: &mut [f64], targets: &[f64], values: &mut [f64]) {
         self.evaluate_block(outputs, targets, values);
     }
@@ -155,18 +165,18 @@ fn accumulate_here<T: Real>(
     let block_rows = scorer.block_rows(batch.matrix);
     let n_outputs = scorer.n_outputs();
     let n_values = loss.n_values();
-    let needed = block_rows.min(batch.len()) * (n_outputs + n_values + 2);
+    let needed = block_rows.min(batch.len()) * (n_outputs + n_values + batch.n_targets + 1);
     scratch.0.resize(needed.max(scratch.0.len()), 0.0);
     let (gradient, totals) = sums.split();
 
     for block in batch.blocks(block_rows) {
         let (outputs, rest) = scratch.0.split_at_mut(block.len() * n_outputs);
         let (values, rest) = rest.split_at_mut(block.len() * n_values);
-        let (spare_targets, spare_weights) = rest.split_at_mut(block.len());
+        let (spare_weights, spare_targets) = rest.split_at_mut(block.len());
         let Some(targets) = block.present_targets(spare_targets) else { continue };
         let weights = block.weights.map(|weights| block.gather(weights, spare_weights));
         let mut into_derivatives = |outputs: &mut [f64]| {
-            block.add_offsets(outputs);
+            block.add_offsets_except(outputs, loss.n_params());
             loss.evaluate(outputs, targets, values);
             weights.into_iter().for_each(|weights| weigh(outputs, n_outputs, weights));
         };
@@ -207,8 +217,10 @@ fn accumulate_one<T: Real>(
     row.rows.prefetch(row.targets, 0);
     outputs.resize(scorer.n_outputs(), 0.0);
     scorer.forward(row.matrix, row.rows, outputs);
-    row.add_offsets(outputs);
-    loss.evaluate(outputs, &[row.target(0)], &mut values[..loss.n_values()]);
+    if row.offsets.is_some() {
+        row.add_offsets_except(outputs, loss.n_params());
+    }
+    loss.evaluate(outputs, row.targets_of(0), &mut values[..loss.n_values()]);
     let (gradient, totals) = sums.split();
     totals
         .iter_mut()

@@ -46,6 +46,12 @@ macro_rules! forward_model {
             ) {
                 (**self).backward_batch(x, derivatives, activations, gradient);
             }
+            fn linearize(&self, x: Row<M::Scalar>, outputs: DVectorViewMut<f64>, gradients: DMatrixViewMut<f64>) {
+                (**self).linearize(x, outputs, gradients);
+            }
+            fn n_loss_params(&self) -> usize {
+                (**self).n_loss_params()
+            }
             fn active_params(&self, x: Row<M::Scalar>, visit: &mut impl FnMut(Range<usize>)) {
                 (**self).active_params(x, visit);
             }

@@ -20,8 +20,9 @@ use crate::portable::*;
 /// A differentiable map from one example's features to its predictions.
 ///
 /// [`LinearModel`](crate::LinearModel) is the built-in one. Implement the five required methods to
-/// train any other with [`SelfTuning`](crate::SelfTuning) or the textbook optimizers, and test it with
-/// [`check::gradient`](crate::check::gradient).
+/// train any other with [`Auto`](crate::Auto), [`SelfTuning`](crate::SelfTuning) or the textbook
+/// optimizers, and test it with [`check::gradient`](crate::check::gradient). A small model can also be
+/// one [`formula`](crate::formula), with no derivatives by hand.
 ///
 /// ```
 /// use talweg::nalgebra::{DVectorView, DVectorViewMut, Vector2};
@@ -129,6 +130,28 @@ pub trait Model: Sync {
         }
     }
 
+    /// Writes the predictions for `x` to `outputs`, and adds the gradient of each to its column of
+    /// `gradients`. [`Auto`](crate::Auto) and standard errors spend their time here.
+    ///
+    /// By default it calls [`forward`](Self::forward), and then [`backward`](Self::backward) for each
+    /// output. Override it if those repeat costly work.
+    #[inline]
+    fn linearize(
+        &self,
+        x: Row<Self::Scalar>,
+        mut outputs: DVectorViewMut<f64>,
+        mut gradients: DMatrixViewMut<f64>,
+    ) {
+        // The outputs serve as each unit vector in turn, before they are written.
+        outputs.fill(0.0);
+        for output in 0..outputs.len() {
+            outputs[output] = 1.0;
+            self.backward(x, outputs.as_view(), gradients.column_mut(output));
+            outputs[output] = 0.0;
+        }
+        self.forward(x, outputs);
+    }
+
     /// Passes the ranges of parameters that `forward` reads for `x` to `visit`. By default that is
     /// all of them. If a row reads few, as in a matrix factorisation, an SGD step then costs only
     /// those.
@@ -140,6 +163,12 @@ pub trait Model: Sync {
     /// softmax.
     fn n_outputs(&self) -> usize {
         1
+    }
+
+    /// How many of the last outputs are [parameters of the loss](crate::VectorLoss::n_params). The
+    /// methods that predict leave them out.
+    fn n_loss_params(&self) -> usize {
+        0
     }
 
     /// The number of parameters, from the first on, that penalties apply to. By default it is all
@@ -156,7 +185,7 @@ pub trait Model: Sync {
     /// One prediction per row of a matrix or data set, for a model with one output. Like the methods
     /// below, it adds any [offsets](crate::Dataset::with_offsets).
     fn predict<'a>(&self, x: impl IntoFeatures<'a, Self::Scalar>) -> Result<DVector<f64>> {
-        same_count("outputs (`predict_scores` takes any number)", 1, self.n_outputs())?;
+        same_count("outputs (`predict_scores` takes any number)", 1, n_predictions(self))?;
         outputs_by_row(self, x).map(DVector::from_vec)
     }
 
@@ -169,10 +198,10 @@ pub trait Model: Sync {
         )
     }
 
-    /// All outputs, as a matrix with one row per example.
+    /// All predictions, as a matrix with one row per example.
     fn predict_scores<'a>(&self, x: impl IntoFeatures<'a, Self::Scalar>) -> Result<DMatrix<f64>> {
         let outputs = outputs_by_row(self, x)?;
-        let width = self.n_outputs();
+        let width = n_predictions(self);
         Ok(DMatrix::from_row_slice(outputs.len() / width, width, &outputs))
     }
 
@@ -183,7 +212,7 @@ pub trait Model: Sync {
             [score] => usize::from(*score > 0.0),
             _ => (0..scores.len()).fold(0, |top, k| if scores[k] > scores[top] { k } else { top }),
         };
-        Ok(outputs_by_row(self, x)?.chunks(self.n_outputs()).map(label).collect())
+        Ok(outputs_by_row(self, x)?.chunks(n_predictions(self)).map(label).collect())
     }
 
     /// Class probabilities, with one row for each example and one column for each class. The model
@@ -194,7 +223,7 @@ pub trait Model: Sync {
         x: impl IntoFeatures<'a, Self::Scalar>,
     ) -> Result<DMatrix<f64>> {
         let mut outputs = outputs_by_row(self, x)?;
-        let width = self.n_outputs();
+        let width = n_predictions(self);
         if width == 1 {
             let probability = |row: usize, class: usize| sigmoid([-1.0, 1.0][class] * outputs[row]);
             return Ok(DMatrix::from_fn(outputs.len(), 2, probability));
@@ -234,6 +263,31 @@ pub(crate) fn params_of<M: Model + ?Sized>(model: &M) -> &[M::Scalar] {
 #[inline(always)]
 pub(crate) fn params_mut_of<M: Model + ?Sized>(model: &mut M) -> &mut [M::Scalar] {
     model.params_mut().into()
+}
+
+/// The model's form, if it is linear and has no other parameters.
+#[inline(always)]
+pub(crate) fn linear_form<M: Model + ?Sized>(model: &M) -> Option<LinearForm<'_>> {
+    model.as_linear().filter(|form| form.loss_params == 0)
+}
+
+#[inline(always)]
+fn n_predictions<M: Model + ?Sized>(model: &M) -> usize {
+    model.n_outputs().saturating_sub(model.n_loss_params())
+}
+
+/// Moves each parameter that lies outside its bounds to the nearest one. Returns their old values.
+#[inline(always)]
+pub(crate) fn move_into_bounds<M: Model + ?Sized>(
+    model: &mut M,
+    terms: Terms,
+) -> Vec<(usize, M::Scalar)> {
+    let Some(limits) = terms.limits else { return Vec::new() };
+    let mut moved = limits.violations(params_of(model));
+    for (at, value) in &mut moved {
+        core::mem::swap(&mut params_mut_of(model)[*at], value);
+    }
+    moved
 }
 
 /// The number of parameters that the model reads for `x`.
@@ -317,8 +371,10 @@ pub(crate) fn with_scorer<M: Model + ?Sized, R>(
     expanded: bool,
     work: impl FnOnce(&dyn Scorer<M::Scalar>) -> R,
 ) -> R {
-    match model.as_linear().filter(|form| expanded || form.is_plain) {
-        Some(LinearForm { layout, .. }) => work(&Linear { layout, params: params_of(model) }),
+    match linear_form(model).filter(|form| expanded || form.is_plain) {
+        Some(LinearForm { layout, .. }) => {
+            work(Linear { layout, params: params_of(model) }.as_scorer())
+        }
         None => work(&AnyModel(model)),
     }
 }
@@ -329,7 +385,11 @@ pub(crate) fn check_setup<M: Model + ?Sized>(model: &M, terms: Terms) -> Result<
     model.validate()?;
     terms.validate(model.n_outputs())?;
     let n_params = model.params().len();
-    same_count("penalised parameters", model.n_penalized().min(n_params), model.n_penalized())
+    if model.n_loss_params() > 0 {
+        same_count("parameters of the loss", terms.criterion.n_params(), model.n_loss_params())?;
+    }
+    same_count("penalised parameters", model.n_penalized().min(n_params), model.n_penalized())?;
+    terms.limits.map_or(Ok(()), |limits| limits.validate(n_params, model.n_penalized()))
 }
 
 /// Checks that parameters are finite.
@@ -342,7 +402,7 @@ pub(crate) fn check_params<T: Real>(params: &[T]) -> Result<()> {
 /// a feature that is not finite would make the prediction so too.
 #[inline(always)]
 fn predict_plainly<M: Model + ?Sized>(model: &M, x: Row<M::Scalar>) -> Option<f64> {
-    let layout = model.as_linear().filter(|form| form.is_plain)?.layout;
+    let layout = linear_form(model).filter(|form| form.is_plain)?.layout;
     if layout.outputs != 1 || !x.fits(layout.width) || model.validate().is_err() {
         return None;
     }
@@ -354,11 +414,16 @@ fn predict_plainly<M: Model + ?Sized>(model: &M, x: Row<M::Scalar>) -> Option<f6
 
 fn predict_checked<M: Model + ?Sized>(model: &M, x: Row<M::Scalar>) -> Result<f64> {
     model.validate()?;
-    same_count("outputs (`predict_scores` takes any number)", 1, model.n_outputs())?;
-    let mut output = [0.0];
+    same_count("outputs (`predict_scores` takes any number)", 1, n_predictions(model))?;
     x.check(0, model.n_features())?;
-    model.forward(x.with_offset(0.0), output.as_mut_slice().into());
-    check_outputs(model, x, 0, &output).map(|()| output[0] + x.offset)
+    let predict = |outputs: &mut [f64]| {
+        model.forward(x.with_offset(0.0), (&mut *outputs).into());
+        check_outputs(model, x, 0, outputs).map(|()| outputs[0] + x.offset)
+    };
+    match model.n_outputs() {
+        1 => predict(&mut [0.0]),
+        several => predict(&mut vec![0.0; several]),
+    }
 }
 
 fn outputs_by_row<'a, M: Model + ?Sized>(
@@ -368,9 +433,10 @@ fn outputs_by_row<'a, M: Model + ?Sized>(
     let features = x.into_features()?;
     let width = model.n_outputs();
     model.validate()?;
-    error::positive("the number of outputs", width as f64)?;
+    let kept = n_predictions(model);
+    error::positive("the number of outputs", kept as f64)?;
     features.check_width(model.n_features())?;
-    let plain = model.as_linear().is_some_and(|form| form.is_plain);
+    let plain = linear_form(model).is_some_and(|form| form.is_plain);
     let matrix = if plain { features.in_place() } else { features.matrix() };
     let rows = Rows::first(features.n_rows());
     let mut outputs = vec![0.0; rows.len() * width];
@@ -388,8 +454,11 @@ fn outputs_by_row<'a, M: Model + ?Sized>(
             &outputs[row * width..][..width],
         )?;
     }
+    if kept < width {
+        outputs = outputs.chunks(width).flat_map(|row| &row[..kept]).copied().collect();
+    }
     for (outputs, offset) in
-        outputs.chunks_mut(width).zip(features.offsets.as_deref().unwrap_or_default())
+        outputs.chunks_mut(kept).zip(features.offsets.as_deref().unwrap_or_default())
     {
         outputs.iter_mut().for_each(|output| *output += offset);
     }
@@ -421,11 +490,10 @@ fn evaluate<M: Model + ?Sized>(
     check_setup(model, terms)?;
     let means = mean_over(model, data, terms.criterion, &terms.criterion, n_params)?;
     let weights = &params_of(model)[..model.n_penalized()];
-    let penalty = terms.penalty;
-    let value = means.value(0) + penalty.value(weights);
+    let value = means.value(0) + terms.penalty_value(weights);
     let mut gradient = means.into_gradient();
-    for (slope, weight) in gradient.iter_mut().zip(weights) {
-        *slope += penalty.slope(weight.widen());
+    for (at, (slope, weight)) in gradient.iter_mut().zip(weights).enumerate() {
+        *slope += terms.penalty_of(at).slope(weight.widen());
     }
     Ok((value, gradient))
 }
@@ -450,7 +518,7 @@ pub(crate) fn mean_over<M: Model + ?Sized>(
             });
             Ok(())
         };
-        match model.as_linear() {
+        match linear_form(model) {
             Some(LinearForm { basis, .. }) => {
                 expand_chunk(basis, chunk, first_row, &mut |rows| add(rows.batch_in_place()))
             }

@@ -60,6 +60,12 @@ impl<T: Real> Model for LinearView<'_, T> {
     }
 
     fn as_linear(&self) -> Option<LinearForm<'_>> {
-        Some(LinearForm { layout: self.layout, basis: &self.basis, is_plain: true, revision: None })
+        Some(LinearForm {
+            layout: self.layout,
+            basis: &self.basis,
+            is_plain: true,
+            loss_params: 0,
+            revision: None,
+        })
     }
 }

@@ -1,8 +1,8 @@
-//! The exact L1 step, given a factor of the Hessian (Osborne, Presnell and Turlach, 2000).
+//! The exact step under an L1 penalty and bounds, given a factor of the Hessian (Osborne, Presnell and Turlach, 2000).
 //!
 //! With the sign of each non-zero weight fixed, the step is a linear solve. The method walks
-//! towards that solution, pins each weight that reaches zero, and frees those that pull harder than
-//! the penalty. Unlike coordinate descent, it does not slow down on collinear columns.
+//! towards that solution, pins each weight that reaches zero or a bound, and frees those that pull
+//! away harder than the penalty. Unlike coordinate descent, it does not slow down on collinear columns.
 
 use super::triangle::Triangle;
 use crate::kernel;
@@ -24,11 +24,47 @@ pub struct Variable {
     /// The side of zero that it is kept on.
     sign: f64,
     step: f64,
+    /// The steps that take it to its bounds.
+    least: f64,
+    most: f64,
 }
 
 impl Variable {
     pub fn new(index: usize, start: f64, slope: f64, l1: f64) -> Self {
-        Self { index, start, slope, l1, sign: start.signum(), step: 0.0 }
+        let (least, most) = (f64::NEG_INFINITY, f64::INFINITY);
+        Self { index, start, slope, l1, sign: start.signum(), step: 0.0, least, most }
+    }
+
+    pub fn within(self, low: f64, high: f64) -> Self {
+        Self { least: low - self.start, most: high - self.start, ..self }
+    }
+
+    /// Whether it is at a bound, or at the penalty's kink.
+    fn is_at_corner(&self) -> bool {
+        (self.l1 > 0.0 && self.start + self.step == 0.0)
+            || self.step <= self.least
+            || self.step >= self.most
+    }
+
+    /// The step at which it meets the next corner, if it moves the way of `change`.
+    fn next_corner(&self, change: f64) -> f64 {
+        let (least, most) = (self.least, self.most);
+        match (self.l1 > 0.0 && change * self.sign < 0.0, change < 0.0) {
+            (true, _) => (-self.start).max(least).min(most),
+            (false, true) => least,
+            (false, false) => most,
+        }
+    }
+
+    /// For a pinned variable with this `slope`: how fast the objective falls if it moves, and the side of
+    /// zero that it is then on. It is `None` if the variable should stay.
+    fn pull(&self, slope: f64) -> Option<(f64, f64)> {
+        let value = self.start + self.step;
+        let side = if value == 0.0 { -slope.signum() } else { value.signum() };
+        let way = if value == 0.0 { side } else { -(slope + self.l1 * side).signum() };
+        let fall = -way * (slope + self.l1 * side);
+        let has_room = if way < 0.0 { self.step > self.least } else { self.step < self.most };
+        (has_room && fall > MARGIN * self.l1).then_some((fall, side))
     }
 }
 
@@ -52,7 +88,7 @@ pub fn solve(root: &Triangle, mut variables: Vec<Variable>, step: &mut [f64]) {
     variables = kept.iter().map(|&i| variables[i]).collect();
 
     let mut set = ActiveSet { root: compact, free: variables.len(), variables };
-    set.pin_where(|_, variable| variable.l1 > 0.0 && variable.start == 0.0);
+    set.pin_where(|_, variable| variable.is_at_corner().then_some(0.0));
     set.descend();
     // Freeing many at once is quick, but only freeing one is sure to make progress.
     let mut one_at_a_time = false;
@@ -81,54 +117,52 @@ impl ActiveSet {
         slopes
     }
 
-    /// Goes to the minimum over the free variables, pinning those that reach zero on the way.
-    /// Returns whether any variable that was at zero has left it.
+    /// Goes to the minimum over the free variables, pinning those that reach a corner on the way.
+    /// Returns whether any variable that was at a corner has left it.
     fn descend(&mut self) -> bool {
-        let was_zero = |v: &Variable| v.l1 > 0.0 && v.start + v.step == 0.0;
-        let mut left_zero = false;
+        let mut left_corner = false;
         loop {
             let free = &self.variables[..self.free];
             let mut change: Vec<f64> =
                 free.iter().zip(self.slopes()).map(|(v, g)| -g - v.l1 * v.sign).collect();
             self.root.solve_both(&mut change);
-            let room = |(v, change): (&Variable, &f64)| {
-                let crosses = v.l1 > 0.0 && change * v.sign < 0.0;
-                if crosses { ((v.start + v.step) / change).abs() } else { f64::INFINITY }
+            let corner = |(v, &change): (&Variable, &f64)| {
+                let step = v.next_corner(change);
+                (step, ((step - v.step) / change).abs())
             };
-            let rooms: Vec<f64> = free.iter().zip(&change).map(room).collect();
-            let length = rooms.iter().fold(1.0, |least: f64, &room| least.min(room));
-            left_zero |= length > 0.0 && free.iter().any(was_zero);
+            // Each variable's next corner, and the fraction of the change that takes it there.
+            let corners: Vec<(f64, f64)> = free.iter().zip(&change).map(corner).collect();
+            let length = corners.iter().fold(1.0, |least: f64, &(_, room)| least.min(room));
+            left_corner |= length > 0.0 && free.iter().any(Variable::is_at_corner);
             self.variables.iter_mut().zip(change).for_each(|(v, change)| v.step += length * change);
-            self.pin_where(|i, _| rooms[i] <= length);
+            self.pin_where(|i, _| (corners[i].1 <= length).then_some(corners[i].0));
             if length == 1.0 {
-                return left_zero;
+                return left_corner;
             }
         }
     }
 
-    fn pin_where(&mut self, pinned: impl Fn(usize, &Variable) -> bool) {
+    /// Pins each free variable for which `pinned_at` gives a step.
+    fn pin_where(&mut self, pinned_at: impl Fn(usize, &Variable) -> Option<f64>) {
         for i in (0..self.free).rev() {
-            if pinned(i, &self.variables[i]) {
-                self.variables[i].step = -self.variables[i].start;
+            if let Some(step) = pinned_at(i, &self.variables[i]) {
+                self.variables[i].step = step;
                 self.free -= 1;
                 (i..self.free).for_each(|at| self.swap_with_next(at));
             }
         }
     }
 
-    /// Frees the pinned variables whose slope beats the penalty, or only the strongest of them.
+    /// Frees the pinned variables that pull away from their corner, or only the strongest of them.
     fn free_violators(&mut self, only_one: bool) -> bool {
         let slopes = self.slopes();
-        let pinned = self.free..slopes.len();
-        let mut violators: Vec<usize> =
-            pinned.filter(|&i| slopes[i].abs() > self.variables[i].l1 * (1.0 + MARGIN)).collect();
+        let pull = |i: usize| self.variables[i].pull(slopes[i]).map(|(fall, side)| (i, fall, side));
+        let mut violators = Vec::from_iter((self.free..slopes.len()).filter_map(pull));
         if only_one {
-            let strongest =
-                violators.iter().max_by(|&&a, &&b| slopes[a].abs().total_cmp(&slopes[b].abs()));
-            violators = strongest.copied().into_iter().collect();
+            violators = Vec::from_iter(violators.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)));
         }
-        for &i in &violators {
-            self.variables[i].sign = -slopes[i].signum();
+        for &(i, _, side) in &violators {
+            self.variables[i].sign = side;
             (self.free..i).rev().for_each(|at| self.swap_with_next(at));
             self.free += 1;
         }

@@ -44,6 +44,13 @@ impl Triangle {
         Self { size, stride, values: kernel::zeroed(stride * stride) }
     }
 
+    pub fn of_symmetric(matrix: &DMatrix<f64>) -> Self {
+        let mut triangle = Self::zeros(matrix.nrows());
+        (0..triangle.size)
+            .for_each(|i| triangle.row_mut(i).copy_from_slice(matrix.column(i).as_slice()));
+        triangle
+    }
+
     pub fn row(&self, i: usize) -> &[f64] {
         &self.values[i * self.stride..][..self.size]
     }
@@ -133,6 +140,16 @@ impl Triangle {
         }
     }
 
+    /// The direction that raises variable `at` by 1, and moves the earlier ones to cancel as much of
+    /// that as they can.
+    pub fn null_direction(&self, at: usize) -> Vec<f64> {
+        let mut direction = vec![0.0; self.size];
+        (0..at).for_each(|before| direction[before] = -self.row(before)[at]);
+        self.solve(&mut direction[..at]);
+        direction[at] = 1.0;
+        direction
+    }
+
     /// Replaces `vector` by `(RᵀR)⁻¹·vector`.
     pub fn solve_both(&self, vector: &mut [f64]) {
         self.solve_transposed(vector);
@@ -208,9 +225,7 @@ mod tests {
             let rows =
                 DMatrix::from_fn(2 * size, size, |i, j| ((i * size + j).pow(2) as f64).sin());
             let matrix = rows.transpose() * rows;
-            let mut triangle = Triangle::zeros(size);
-            (0..size)
-                .for_each(|i| triangle.row_mut(i).copy_from_slice(matrix.column(i).as_slice()));
+            let triangle = Triangle::of_symmetric(&matrix);
             let dropped = size / 2;
             let factor =
                 triangle.factor(|k, _, _| if k == dropped { Pivot::Drop } else { Pivot::Keep });

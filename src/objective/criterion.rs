@@ -2,18 +2,48 @@
 
 use core::fmt;
 
+use nalgebra::DMatrixViewMut;
+
 use crate::error::{self, Result, same_count};
-use crate::loss::{Loss, VectorLoss, cross_entropy, probe};
+use crate::kernel::Real;
+use crate::loss::{Loss, VectorLoss, cross_entropy, probe, softmax_curvature};
 use crate::numeric::shuffle::mix;
+use crate::objective::limits::{Limit, Limits};
 use crate::objective::penalty::Penalty;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Terms<'a> {
     pub criterion: Criterion<'a>,
     pub penalty: Penalty,
+    pub limits: Option<&'a Limits>,
 }
 
-impl Terms<'_> {
+impl<'a> Terms<'a> {
+    /// A loss with no penalty and no limits.
+    #[inline(always)]
+    pub fn of(criterion: Criterion<'a>) -> Self {
+        Self { criterion, penalty: Penalty::default(), limits: None }
+    }
+
+    #[inline(always)]
+    pub fn limit(self, param: usize) -> Limit {
+        self.limits.map_or(Limit::NONE, |limits| limits.of(param))
+    }
+
+    /// The penalty of one of the parameters that are penalised.
+    #[inline(always)]
+    pub fn penalty_of(self, param: usize) -> Penalty {
+        self.penalty.times(self.limit(param).factor)
+    }
+
+    /// The penalty of all `weights`, which are a model's first parameters.
+    pub fn penalty_value<T: Real>(self, weights: &[T]) -> f64 {
+        if self.limits.is_none() || self.penalty.is_zero() {
+            return self.penalty.value(weights);
+        }
+        weights.chunks(1).enumerate().map(|(at, weight)| self.penalty_of(at).value(weight)).sum()
+    }
+
     /// A checksum that tells one objective from another. It is never zero.
     pub fn fingerprint(self) -> u64 {
         /// The labels of two classes come first. Then there is a share, and two amounts.
@@ -29,6 +59,9 @@ impl Terms<'_> {
             let rounded = |value: Option<f64>| value.map_or(f32::MAX, |value| value as f32).into();
             sum = values.map(rounded).fold(sum, add);
         }
+        for &(param, Limit { low, high, factor }) in self.limits.map_or(&[][..], Limits::entries) {
+            sum = [param as f64, low, high, factor].into_iter().fold(sum, add);
+        }
         sum | 1
     }
 
@@ -41,12 +74,14 @@ impl Terms<'_> {
                 error::setting("the number of classes", classes as f64, classes > 1, "at least 2")?;
             }
             Criterion::Vector(loss) => {
-                error::positive("the number of outputs", loss.n_outputs() as f64)?
+                let n_predictions = loss.n_outputs() as f64 - loss.n_params() as f64;
+                error::positive("the number of outputs that are predictions", n_predictions)?;
+                error::positive("the number of targets", loss.n_targets() as f64)?;
             }
         }
         self.penalty.validate()?;
         same_count(
-            "model outputs for this loss (see `with_outputs`)",
+            "model outputs for this loss (see `LinearModel::for_loss`)",
             self.criterion.n_outputs(),
             n_outputs,
         )
@@ -69,6 +104,23 @@ impl Criterion<'_> {
             Self::Softmax(classes) => classes,
             Self::Vector(loss) => loss.n_outputs(),
         }
+    }
+
+    /// How many of the last outputs are parameters of the loss.
+    #[inline]
+    pub fn n_params(self) -> usize {
+        if let Self::Vector(loss) = self { loss.n_params() } else { 0 }
+    }
+
+    #[inline]
+    pub fn n_targets(self) -> usize {
+        if let Self::Vector(loss) = self { loss.n_targets() } else { 1 }
+    }
+
+    /// Adds a row's `offset` to those of its `outputs` that are predictions.
+    #[inline]
+    pub fn add_offset(self, outputs: &mut [f64], offset: f64) {
+        outputs.iter_mut().rev().skip(self.n_params()).for_each(|output| *output += offset);
     }
 
     pub fn is_classifier(self) -> bool {
@@ -94,15 +146,17 @@ impl Criterion<'_> {
 
     /// Replaces one row's outputs by the loss's derivatives, and returns the loss.
     #[inline]
-    pub fn evaluate(self, outputs: &mut [f64], target: f64) -> f64 {
+    pub fn evaluate(self, outputs: &mut [f64], targets: &[f64]) -> f64 {
         match self {
             Self::Scalar(loss) => {
                 let value;
-                (value, outputs[0]) = loss.value_and_derivative(outputs[0], target);
+                (value, outputs[0]) = loss.value_and_derivative(outputs[0], targets[0]);
                 value
             }
-            Self::Vector(loss) => loss.evaluate(outputs.into(), target),
-            Self::Softmax(classes) => cross_entropy(outputs, (target as usize).min(classes - 1)),
+            Self::Vector(loss) => loss.evaluate(outputs.into(), targets),
+            Self::Softmax(classes) => {
+                cross_entropy(outputs, (targets[0] as usize).min(classes - 1))
+            }
         }
     }
 
@@ -111,8 +165,25 @@ impl Criterion<'_> {
         if let Self::Scalar(loss) = self {
             return loss.evaluate_block(outputs, targets, values);
         }
-        let rows = outputs.chunks_exact_mut(self.n_outputs()).zip(targets);
-        rows.zip(values).for_each(|((row, &target), value)| *value = self.evaluate(row, target));
+        let rows = outputs.chunks_exact_mut(self.n_outputs()).zip(targets.chunks(self.n_targets()));
+        rows.zip(values).for_each(|((row, targets), value)| *value = self.evaluate(row, targets));
+    }
+
+    /// Writes each row's square matrix of second derivatives to `curvatures`.
+    pub fn curvatures(self, outputs: &[f64], targets: &[f64], curvatures: &mut [f64]) {
+        let count = self.n_outputs();
+        let matrices = curvatures.chunks_exact_mut(count * count);
+        let rows = outputs.chunks_exact(count).zip(targets.chunks(self.n_targets())).zip(matrices);
+        match self {
+            Self::Scalar(loss) => loss.curvature_block(outputs, targets, curvatures),
+            Self::Vector(loss) => rows.for_each(|((outputs, targets), matrix)| {
+                let matrix = DMatrixViewMut::from_slice(matrix, count, count);
+                loss.curvature(outputs.into(), targets, matrix);
+            }),
+            Self::Softmax(_) => {
+                rows.for_each(|((scores, _), matrix)| softmax_curvature(scores, matrix))
+            }
+        }
     }
 }
 

@@ -1,11 +1,15 @@
 //! What optimizers minimise: a loss, with or without penalties.
 
 mod criterion;
+mod limits;
 pub(crate) mod penalty;
 mod targets;
 
 pub(crate) use criterion::{Criterion, Terms};
+pub(crate) use limits::{Limit, Limits};
 pub(crate) use targets::{TargetCheck, check_lone_target, check_takes_offsets};
+
+use core::ops::{RangeBounds, RangeInclusive};
 
 use nalgebra::DVectorViewMut;
 
@@ -53,6 +57,58 @@ pub trait Objective: Sync {
         Penalized { penalty: Penalty { l2, ..self.terms().penalty }, inner: self }
     }
 
+    /// Keeps some of the model's [parameters](crate::Model::params) within `bounds`, whose ends are
+    /// included. A parameter that starts outside is first moved to the nearest end. If a parameter is
+    /// given bounds twice, both hold.
+    ///
+    /// ```
+    /// use talweg::prelude::*;
+    ///
+    /// let (data, _) = talweg::synthetic::regression(1000, 5, 0)?;
+    /// let loss = SquaredLoss.with_bounds(0..5, 0.0..).with_bounds([2], ..=0.1);
+    /// let model = talweg::fit(&data, loss)?;
+    /// assert!(model.weights().min() >= 0.0 && model.weights()[2] <= 0.1);
+    /// # Ok::<(), talweg::Error>(())
+    /// ```
+    fn with_bounds(
+        self,
+        params: impl IntoIterator<Item = usize>,
+        bounds: impl RangeBounds<f64>,
+    ) -> Limited<Self>
+    where
+        Self: Sized,
+    {
+        Limited::new(self).with_bounds(params, bounds)
+    }
+
+    /// Multiplies both penalties of some parameters by `factor`. Zero leaves them unpenalised.
+    fn with_penalty_factor(
+        self,
+        params: impl IntoIterator<Item = usize>,
+        factor: f64,
+    ) -> Limited<Self>
+    where
+        Self: Sized,
+    {
+        Limited::new(self).with_penalty_factor(params, factor)
+    }
+
+    /// The bounds of one parameter. They are infinite unless some were given.
+    fn bounds(&self, param: usize) -> RangeInclusive<f64> {
+        let Limit { low, high, .. } = self.terms().limit(param);
+        low..=high
+    }
+
+    /// The penalty factor of one parameter. It is 1 unless one was given.
+    fn penalty_factor(&self, param: usize) -> f64 {
+        self.terms().limit(param).factor
+    }
+
+    /// How many of a row's last outputs are [parameters of the loss](VectorLoss::n_params).
+    fn n_loss_params(&self) -> usize {
+        self.terms().criterion.n_params()
+    }
+
     /// The L1 penalty.
     fn l1(&self) -> f64 {
         self.terms().penalty.l1
@@ -63,9 +119,19 @@ pub trait Objective: Sync {
         self.terms().penalty.l2
     }
 
-    /// Replaces one row's predictions by the loss's derivatives, and returns the loss.
+    /// Replaces one row's outputs by the loss's derivatives, and returns the loss.
     fn derivatives(&self, outputs: DVectorViewMut<f64>, target: f64) -> f64 {
-        self.terms().criterion.evaluate(outputs.into(), target)
+        self.derivatives_for(outputs, &[target])
+    }
+
+    /// Like [`derivatives`](Self::derivatives), for any number of targets. It returns NaN if the loss
+    /// takes another number.
+    fn derivatives_for(&self, outputs: DVectorViewMut<f64>, targets: &[f64]) -> f64 {
+        let criterion = self.terms().criterion;
+        if targets.len() != criterion.n_targets() {
+            return f64::NAN;
+        }
+        criterion.evaluate(outputs.into(), targets)
     }
 
     /// The proximal step of both penalties. It returns the new value of a
@@ -87,22 +153,63 @@ pub struct Penalized<O> {
     penalty: Penalty,
 }
 
+/// An objective with bounds or penalty factors, from [`Objective::with_bounds`] or
+/// [`Objective::with_penalty_factor`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limited<O> {
+    inner: O,
+    limits: Limits,
+}
+
+impl<O: Objective> Limited<O> {
+    fn new(inner: O) -> Self {
+        Self { limits: inner.terms().limits.cloned().unwrap_or_default(), inner }
+    }
+
+    /// Like [`Objective::with_bounds`]. It keeps the type, and so can be called in a loop.
+    #[must_use]
+    pub fn with_bounds(
+        self,
+        params: impl IntoIterator<Item = usize>,
+        bounds: impl RangeBounds<f64>,
+    ) -> Self {
+        self.with_limit(params, Limit::bounds(bounds))
+    }
+
+    /// Like [`Objective::with_penalty_factor`]. It keeps the type, and so can be called in a loop.
+    #[must_use]
+    pub fn with_penalty_factor(self, params: impl IntoIterator<Item = usize>, factor: f64) -> Self {
+        self.with_limit(params, Limit { factor, ..Limit::NONE })
+    }
+
+    fn with_limit(self, params: impl IntoIterator<Item = usize>, limit: Limit) -> Self {
+        Self { limits: self.limits.and(params.into_iter().map(|param| (param, limit))), ..self }
+    }
+}
+
+impl<O: Objective> Objective for Limited<O> {
+    fn terms(&self) -> Terms<'_> {
+        let limits = Some(&self.limits).filter(|limits| !limits.entries().is_empty());
+        Terms { limits, ..self.inner.terms() }
+    }
+}
+
 #[diagnostic::do_not_recommend]
 impl<L: Loss> Objective for L {
     fn terms(&self) -> Terms<'_> {
-        Terms { criterion: Criterion::Scalar(self), penalty: Penalty::default() }
+        Terms::of(Criterion::Scalar(self))
     }
 }
 
 impl Objective for Softmax {
     fn terms(&self) -> Terms<'_> {
-        Terms { criterion: Criterion::Softmax(self.n_classes()), penalty: Penalty::default() }
+        Terms::of(Criterion::Softmax(self.n_classes()))
     }
 }
 
 impl<L: VectorLoss> Objective for MultiOutput<L> {
     fn terms(&self) -> Terms<'_> {
-        Terms { criterion: Criterion::Vector(&self.0), penalty: Penalty::default() }
+        Terms::of(Criterion::Vector(&self.0))
     }
 }
 
@@ -133,6 +240,7 @@ forward_objective!(
     [] &Softmax,
     [L: VectorLoss] &MultiOutput<L>,
     [O: Objective] &Penalized<O>,
+    [O: Objective] &Limited<O>,
     [] &(dyn Objective + '_),
     [] Box<dyn Objective + '_>,
     [] &Box<dyn Objective + '_>

@@ -17,6 +17,11 @@ impl Penalty {
         error::non_negative("the L2 penalty", self.l2)
     }
 
+    #[inline(always)]
+    pub fn times(self, factor: f64) -> Self {
+        Self { l1: factor * self.l1, l2: factor * self.l2 }
+    }
+
     pub fn is_zero(self) -> bool {
         self.l1 == 0.0 && self.l2 == 0.0
     }

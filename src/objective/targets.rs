@@ -2,7 +2,7 @@
 
 use super::criterion::Criterion;
 use crate::data::{Batch, check_targets};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, same_count};
 use crate::kernel::{self, Real};
 
 /// Checks the targets of one pass chunk by chunk, and totals what it sees on the way.
@@ -24,17 +24,24 @@ pub(crate) fn check_takes_offsets(criterion: Criterion) -> Result<()> {
     }
 }
 
-/// Checks the target of a single step.
+/// Checks the targets of a single step.
 #[inline]
-pub(crate) fn check_lone_target(criterion: Criterion, target: f64) -> Result<()> {
-    let is_plain =
-        matches!(criterion, Criterion::Scalar(loss) if loss.accepts(target) && !loss.is_binary());
-    if is_plain && target.is_finite() {
+pub(crate) fn check_lone_target(criterion: Criterion, targets: &[f64]) -> Result<()> {
+    if let (Criterion::Scalar(loss), &[target]) = (criterion, targets)
+        && loss.accepts(target)
+        && !loss.is_binary()
+        && target.is_finite()
+    {
         return Ok(());
     }
-    check_targets(&[target])?;
-    let admitted = TargetCheck::new(criterion).admit(&[target], 1.0);
-    admitted.map_err(|expected| Error::Target { row: 0, value: target, expected })
+    check_count(criterion, targets.len())?;
+    check_targets(targets, targets.len())?;
+    let admitted = TargetCheck::new(criterion).admit(targets, 1.0);
+    admitted.map_err(|expected| Error::Target { row: 0, value: targets[0], expected })
+}
+
+fn check_count(criterion: Criterion, n_targets: usize) -> Result<()> {
+    same_count("targets of each row, for this loss", criterion.n_targets(), n_targets)
 }
 
 impl<'a> TargetCheck<'a> {
@@ -44,6 +51,7 @@ impl<'a> TargetCheck<'a> {
 
     /// `batch` is a whole chunk, in stored order, that starts at row `first_row`.
     pub fn add<T: Real>(&mut self, batch: Batch<T>, first_row: usize) -> Result<()> {
+        check_count(self.criterion, batch.n_targets)?;
         if batch.offsets.is_some() {
             check_takes_offsets(self.criterion)?;
         }
@@ -53,7 +61,7 @@ impl<'a> TargetCheck<'a> {
         batch.present().try_for_each(|i| {
             let row = first_row + i;
             let value = batch.target(i);
-            let admitted = self.admit(&[value], batch.weight(i));
+            let admitted = self.admit(batch.targets_of(i), batch.weight(i));
             admitted.map_err(|expected| Error::Target { row, value, expected })
         })
     }
@@ -72,9 +80,9 @@ impl<'a> TargetCheck<'a> {
             }
         }
         self.seen = seen;
-        self.rows += targets.len();
-        self.weight += weight * targets.len() as f64;
-
+        let rows = targets.len() / self.criterion.n_targets();
+        self.rows += rows;
+        self.weight += weight * rows as f64;
         Ok(())
     }
 
@@ -83,7 +91,7 @@ impl<'a> TargetCheck<'a> {
         let (all, expected) = match self.criterion {
             Criterion::Scalar(loss) => (loss.accepts_all(targets), accepted),
             Criterion::Vector(loss) => {
-                (targets.iter().all(|&target| loss.accepts(target)), accepted)
+                (targets.chunks(loss.n_targets()).all(|targets| loss.accepts(targets)), accepted)
             }
             Criterion::Softmax(classes) => {
                 let is_class = |&target: &f64| (target as usize).min(classes - 1) as f64 == target;

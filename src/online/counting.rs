@@ -171,7 +171,7 @@ impl Posterior {
         let mix = |(start, own): (&f64, &f64)| start + warm.share * (own - start);
         spare.clear();
         spare.extend(start_scores.iter().zip(own_scores).map(mix));
-        criterion.evaluate(spare, row.target)
+        criterion.evaluate(spare, &[row.target])
     }
 
     /// Takes in a tally of the next rows, and leaves it empty.

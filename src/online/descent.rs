@@ -102,7 +102,7 @@ impl Posterior {
                 most = most.max(parabola.curvature);
             } else {
                 slopes[span.clone()].copy_from_slice(&scores[span.clone()]);
-                setting.terms.criterion.evaluate(&mut slopes[span.clone()], target);
+                setting.terms.criterion.evaluate(&mut slopes[span.clone()], &[target]);
                 for k in span {
                     // Each class has a logistic loss against the others, and misses by this much.
                     let miss = slopes[k].abs().min(1.0 - f64::EPSILON);
@@ -311,7 +311,7 @@ impl Posterior {
                     Criterion::Scalar(loss) => {
                         outputs[0] = Blurred { loss, target, blur }.at(outputs[0]).slope
                     }
-                    softmax => _ = softmax.evaluate(outputs, target),
+                    softmax => _ = softmax.evaluate(outputs, &[target]),
                 }
                 total += weight * outputs.iter().zip(&moves[span]).map(|(g, m)| g * m).sum::<f64>();
             }

@@ -11,7 +11,8 @@ use crate::data::{Batch, Row, Source};
 use crate::error::{self, Error, Result, same_count};
 use crate::kernel::{self, Real};
 use crate::model::{
-    Changes, Imprint, Layout, Linear, LinearView, Model, check_params, params_mut_of, params_of,
+    Changes, Imprint, Layout, Linear, LinearView, Model, check_params, linear_form, params_mut_of,
+    params_of,
 };
 use crate::objective::{Criterion, Objective, Terms};
 use crate::optimizer::driver::{
@@ -22,7 +23,8 @@ use crate::optimizer::driver::{
 const MAX_VALUE: f64 = 1e140;
 /// A shorter half-life counts as this one. It already leaves a thousandth of the row before.
 const LEAST_HALF_LIFE: f64 = 0.1;
-pub const NOT_LINEAR: Error = Error::Unsupported("Online needs a linear model; use SelfTuning");
+pub const NOT_LINEAR: Error =
+    Error::Unsupported("Online needs a linear model; use Auto or SelfTuning");
 
 #[derive(Clone, Debug, Default)]
 pub struct OnlineLearner {
@@ -113,7 +115,7 @@ impl Learner for OnlineLearner {
         example: Example<M::Scalar>,
         loss: &dyn Objective,
     ) -> Result<f64> {
-        if model.as_linear().is_some_and(|form| form.is_plain) {
+        if linear_form(model).is_some_and(|form| form.is_plain) {
             return self.learn_one(state, model, example, loss.terms());
         }
         example.learn_alone(|examples| self.learn(state, model, examples, loss))
@@ -264,7 +266,7 @@ impl OnlineLearner {
         loss: &dyn Objective,
     ) -> Result<bool> {
         let setting = self.setting(loss.terms());
-        let layout = model.as_linear().ok_or(NOT_LINEAR)?.layout;
+        let layout = linear_form(model).ok_or(NOT_LINEAR)?.layout;
         if self.half_life != other_learner.half_life {
             return Err(Error::Mismatch("their half-life"));
         }
@@ -351,13 +353,13 @@ impl OnlineLearner {
             let scores = &mut self.work.scores;
             Linear { layout: posterior.layout, params: params_of(model) }.forward_row(x, scores);
             x.add_offset(scores);
-            let loss = terms.criterion.evaluate(scores, target);
+            let loss = terms.criterion.evaluate(scores, &[target]);
             (loss, posterior.learn_later(x, (target, sample_weight), setting, &mut self.work))
         } else {
             let mut bounds = [0; 2];
             let row = Batch {
                 weights: Some(&[sample_weight]),
-                ..Batch::single(&x, &target, &mut bounds)
+                ..Batch::single(&x, core::slice::from_ref(&target), &mut bounds)
             };
             let (total, changed) = posterior.learn(row, setting, &mut self.work);
             (total / sample_weight, changed)
@@ -381,7 +383,7 @@ impl OnlineLearner {
         weight: f64,
         setting: Setting,
     ) -> Result<&'s mut Posterior> {
-        let layout = model.as_linear().ok_or(NOT_LINEAR)?.layout;
+        let layout = linear_form(model).ok_or(NOT_LINEAR)?.layout;
         let is_new = state.posterior.is_none();
         if is_new {
             check_params(params_of(model))?;
@@ -411,10 +413,10 @@ impl OnlineLearner {
 /// The model's layout, if `Online` can train it under this loss.
 #[inline(always)]
 pub fn supported_layout<M: Model>(model: &M, terms: Terms) -> Result<Layout> {
-    let Some(form) = model.as_linear() else { return Err(NOT_LINEAR) };
+    let Some(form) = linear_form(model) else { return Err(NOT_LINEAR) };
     match terms.criterion {
         Criterion::Vector(_) => Err(Error::Unsupported(
-            "Online cannot fit a loss of your own with several outputs; use SelfTuning",
+            "Online cannot fit a loss of your own with several outputs; use Auto or SelfTuning",
         )),
         _ => Ok(form.layout),
     }

@@ -61,7 +61,7 @@ use self::learner::{NOT_LINEAR, OnlineLearner, check_size, supported_layout};
 use crate::basis::with_expanded_row;
 use crate::data::{AsRow, Source};
 use crate::error::{Result, same_count};
-use crate::model::{Imprint, Model, check_setup};
+use crate::model::{Imprint, Model, check_setup, linear_form};
 use crate::objective::Objective;
 use crate::optimizer::driver::{Stochastic, forward_optimizer, row_order};
 use crate::optimizer::fitting::Fitting;
@@ -139,7 +139,7 @@ impl Online {
     ) -> Result<f64> {
         self.0.step_and_imprint(
             model,
-            (x, target, weight),
+            (x, &[target], weight),
             loss,
             #[inline(always)]
             |model, example| {
@@ -236,7 +236,7 @@ impl Online {
         x: impl AsRow<M::Scalar>,
     ) -> Result<DVector<f64>> {
         model.validate()?;
-        let form = model.as_linear().ok_or(NOT_LINEAR)?;
+        let form = linear_form(model).ok_or(NOT_LINEAR)?;
         let state = self.0.state();
         state.check_layout(form.layout)?;
         with_expanded_row(form.basis, x, |x| match &state.posterior {

@@ -92,7 +92,7 @@ pub fn loss_and_slope(
     }
     spare.clear();
     spare.extend(scores);
-    let value = criterion.evaluate(spare, target);
+    let value = criterion.evaluate(spare, &[target]);
     (value, spare.iter().fold(0.0, |largest, slope| slope.abs().max(largest)))
 }
 

@@ -166,7 +166,7 @@ fn interleave(messages: &[Vec<f64>], owners: &[usize], width: usize) -> RowBuffe
     for (at, &owner) in owners.iter().enumerate() {
         let [target, offset, weight] = messages[owner].array();
         messages[owner].read_row(&mut features);
-        rows.push(features.row(at).with_offset(offset), target, weight);
+        rows.push(features.row(at).with_offset(offset), &[target], weight);
     }
     rows
 }

@@ -50,6 +50,7 @@ impl Posterior {
             matrix: Matrix::Dense { values: &waiting.values, width: self.layout.width },
             rows: Rows::first(waiting.targets.len()),
             targets: &waiting.targets,
+            n_targets: 1,
             weights: Some(&waiting.weights),
             offsets: waiting
                 .offsets

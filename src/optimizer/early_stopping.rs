@@ -86,8 +86,14 @@ impl<'a, O, T: Real> EarlyStopping<'a, O, T> {
         }
         let validation = self.validation;
         let score = |model: &M| {
-            let loss = model.loss(validation, &loss.with_l1(0.0).with_l2(0.0))?;
-            Ok(if loss.is_nan() { f64::INFINITY } else { loss })
+            let value = model.loss(validation, &loss.with_l1(0.0).with_l2(0.0))?;
+            // A start outside the bounds must not be the model that is left.
+            let is_within = |(at, param): (usize, &M::Scalar)| {
+                let (low, high) = loss.bounds(at).into_inner();
+                (M::Scalar::narrow(low)..=M::Scalar::narrow(high)).contains(param)
+            };
+            let counts = !value.is_nan() && model.params().iter().enumerate().all(is_within);
+            Ok(if counts { value } else { f64::INFINITY })
         };
         let record =
             |model: &M, loss| BestSoFar { params: model.params().as_slice().into(), loss, age: 0 };

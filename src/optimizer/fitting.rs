@@ -9,7 +9,7 @@ use super::report::{Epoch, Report};
 use crate::data::{Dataset, Source, Visit};
 use crate::error::{Error, Result};
 use crate::kernel::{self, Real};
-use crate::model::{Imprint, Model, params_of};
+use crate::model::{ErasedModel, Imprint, Model, params_of};
 use crate::objective::Objective;
 use crate::portable::*;
 
@@ -27,19 +27,19 @@ pub struct Fitting<'a, M: Model + 'a> {
     pub(crate) run: Option<Box<dyn BorrowingRun<M::Scalar> + 'a>>,
     /// The model that the optimizer has vouched for.
     vouched: Option<Imprint>,
-    /// The starting parameters. It is empty if they are all zero.
+    /// The starting parameters, within any bounds. It is empty if they are all zero.
     start: Vec<f64>,
     /// The lowest loss that a plain epoch has reported, and the parameters that it started from.
     lowest: Option<(f64, Vec<f64>)>,
 }
 
 /// A fit in progress whose state borrows the data.
-pub trait BorrowingRun<T> {
-    /// Makes one epoch, and writes the result to the model's `params`.
-    fn next_epoch(&mut self, params: &mut [T]) -> Result<Epoch>;
+pub(crate) trait BorrowingRun<T: Real> {
+    /// Makes one epoch, and leaves the result in the `model`.
+    fn next_epoch(&mut self, model: &mut dyn ErasedModel<T>) -> Result<Epoch>;
 
     /// Adds what is known only at the end.
-    fn complete(&mut self, report: &mut Report) -> Result<()>;
+    fn complete(&mut self, model: &dyn ErasedModel<T>, report: &mut Report) -> Result<()>;
 }
 
 impl<'a, M: Model> Fitting<'a, M> {
@@ -50,8 +50,11 @@ impl<'a, M: Model> Fitting<'a, M> {
         reporter: Option<Reporter<'a, M>>,
     ) -> Self {
         // A copy of a new, wide model would take more memory than its untouched zeros do.
-        let is_new = params_of(model).iter().all(|param| param.widen() == 0.0);
-        let start = if is_new { Vec::new() } else { widened(model) };
+        let moved =
+            loss.terms().limits.map_or(Vec::new(), |limits| limits.violations(params_of(model)));
+        let is_new = moved.is_empty() && params_of(model).iter().all(|param| param.widen() == 0.0);
+        let mut start = if is_new { Vec::new() } else { widened(model) };
+        moved.into_iter().for_each(|(at, inside)| start[at] = inside.widen());
         let report = Report::empty();
         Self { rows, loss, report, reporter, run: None, vouched: None, start, lowest: None }
     }
@@ -87,7 +90,7 @@ impl<'a, M: Model> Fitting<'a, M> {
     }
 
     /// Lets `train` make an epoch that has no guard of its own. It is undone if it leaves a parameter
-    /// that is not finite.
+    /// that is not finite, or not within its bounds.
     pub(super) fn plain_epoch(
         &mut self,
         model: &mut M,
@@ -101,6 +104,17 @@ impl<'a, M: Model> Fitting<'a, M> {
                 step: self.report.updates + epoch.updates,
                 rate: f64::NAN,
             });
+        }
+        if self
+            .loss
+            .terms()
+            .limits
+            .is_some_and(|limits| !limits.violations(params_of(model)).is_empty())
+        {
+            set_params(model, &before);
+            return Err(Error::Unsupported(
+                "this optimizer has left the bounds; apply `Objective::bounds` in it, or use Auto",
+            ));
         }
         if self.epochs() > 0 && self.lowest.as_ref().is_none_or(|(loss, _)| epoch.loss < *loss) {
             self.lowest = Some((epoch.loss, before));

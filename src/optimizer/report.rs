@@ -56,10 +56,12 @@ pub struct Report {
     /// column. For `SelfTuning`, the rows of the batches whose gradient it damped.
     pub limited_rows: u64,
     /// `Auto`'s proven bound on how far the objective is above its minimum, in the objective's own
-    /// units.
+    /// units. Only a linear model under a convex loss has one.
     pub gap: Option<f64>,
     /// For [`StopReason::Separable`]: the columns whose weights grow without end.
     pub unbounded_columns: Vec<usize>,
+    /// For [`StopReason::NoEffect`] and [`StopReason::Unbounded`]: the parameters to blame.
+    pub blamed_params: Vec<usize>,
 }
 
 impl Report {
@@ -73,6 +75,7 @@ impl Report {
             limited_rows: 0,
             gap: None,
             unbounded_columns: Vec::new(),
+            blamed_params: Vec::new(),
         }
     }
 
@@ -83,7 +86,7 @@ impl Report {
         self.limited_rows += epoch.limited_rows;
     }
 
-    /// Whether the model is known to be at the optimum. Only `Auto` can know that.
+    /// Whether the model is known to be at a minimum. Only `Auto` can know that.
     pub fn converged(&self) -> bool {
         self.stop.is_converged()
     }
@@ -94,6 +97,9 @@ impl Report {
             _ if self.converged() => Ok(()),
             StopReason::Separable => {
                 Err(Error::NoOptimum { columns: self.unbounded_columns.clone(), names: Vec::new() })
+            }
+            stop @ (StopReason::NoEffect | StopReason::Unbounded) => {
+                Err(Error::Undetermined { stop, params: self.blamed_params.clone() })
             }
             stop => Err(Error::NotConverged(stop)),
         }

@@ -19,7 +19,7 @@ use crate::stop::StopReason;
 /// | [`Sgd`](crate::Sgd) | example | a step size |
 /// | [`SelfTuning`](crate::SelfTuning) | B examples | nothing |
 /// | [`Online`](crate::Online) | example | a linear model and a convex loss |
-/// | [`Auto`](crate::Auto) | pass, or a few | a linear model and a convex loss |
+/// | [`Auto`](crate::Auto) | pass, or a few | nothing |
 ///
 /// A stochastic optimizer of your own is a [`Learner`](crate::Learner). One that works on the full
 /// gradient needs only [`epoch`](Self::epoch):

@@ -93,6 +93,7 @@ impl<'a, T: Real> Folds<'a, T> {
             let batch = chunk.batch().with_rows(Rows::listed(&held));
             let sums = parallel::sum(held.len(), parallel::parts(batch.work(outputs), 0), |part| {
                 let mut sums = vec![0.0; models.len()];
+                let mut own_outputs = Vec::new();
                 for block in batch.slice(part).blocks(BLOCK_ROWS) {
                     let matrix = block.matrix;
                     let rows = block.rows;
@@ -107,11 +108,16 @@ impl<'a, T: Real> Folds<'a, T> {
                     }
                     .run();
                     block.add_offsets(&mut result);
-                    for (at, scores) in result.chunks_mut(layout.outputs).enumerate() {
-                        let row = at / models.len();
+                    for (at, scores) in result.chunks(layout.outputs).enumerate() {
+                        let (row, model) = (at / models.len(), at % models.len());
                         if block.weight(row) > 0.0 {
-                            sums[at % models.len()] +=
-                                block.weight(row) * criterion.evaluate(scores, block.target(row));
+                            own_outputs.clear();
+                            own_outputs.extend(scores);
+                            own_outputs.extend(
+                                models[model].loss_params().iter().map(|param| param.widen()),
+                            );
+                            sums[model] += block.weight(row)
+                                * criterion.evaluate(&mut own_outputs, block.targets_of(row));
                         }
                     }
                 }

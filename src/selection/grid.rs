@@ -4,9 +4,9 @@ use crate::auto::Auto;
 use crate::data::{ColumnMoments, Dataset, Mapped, Source};
 use crate::error::Result;
 use crate::kernel::Real;
-use crate::model::{Layout, LinearModel};
+use crate::model::{Layout, LinearModel, Model, params_mut_of, params_of};
 use crate::objective::penalty::Penalty;
-use crate::objective::{Criterion, Terms};
+use crate::objective::{Criterion, Limit, Terms};
 use crate::optimizer::Optimizer;
 use crate::portable::*;
 
@@ -46,80 +46,94 @@ pub enum Varied {
     L2,
 }
 
-/// How the loss behaves at the best model that has no weights.
+/// How the loss behaves at the best model that has no penalised weights.
 struct AtConstant {
     rows: f64,
-    /// The size of each column's steepest slope, over all outputs.
+    /// The size of each column's steepest slope over all outputs, for a penalty factor of 1.
     slopes: Vec<f64>,
-    /// The loss's mean curvature.
-    curvature: f64,
+    /// The loss's mean curvature, for the predictions that have the least and the most.
+    curvatures: [f64; 2],
 }
 
 impl AtConstant {
     /// `centres` holds what the intercept takes out of each column.
     fn measure<T: Real>(
         data: &dyn Source<T>,
-        layout: Layout,
+        untrained: LinearModel<T>,
         terms: Terms,
         centres: &[f64],
     ) -> Result<Self> {
-        let constant = best_constant(layout, data, terms)?;
-        let mut derivatives = constant.clone();
-        let layout = Layout { intercept: true, ..layout };
+        let criterion = terms.criterion;
+        let model = best_constant(untrained, data, terms)?;
+        let (layout, n_outputs) = (Layout { intercept: true, ..model.layout() }, model.n_outputs());
+        let mut outputs = vec![0.0; n_outputs];
+        let is_softmax = matches!(criterion, Criterion::Softmax(_));
+        let mut second = vec![0.0; if is_softmax { 0 } else { n_outputs * n_outputs }];
         let mut gradient = vec![0.0; layout.n_params()];
-        let mut totals = [0.0; 6];
+        let mut curvatures = vec![0.0; layout.outputs];
+        let mut totals = [0.0; 5];
         data.scan(&mut |chunk| {
             let batch = chunk.batch();
             for row in batch.present() {
-                let target = batch.target(row);
-                let weight = batch.weight(row);
-                derivatives.copy_from_slice(&constant);
-                batch.slice(row..row + 1).add_offsets(&mut derivatives);
-                let loss = terms.criterion.evaluate(&mut derivatives, target);
+                let (targets, weight) = (batch.targets_of(row), batch.weight(row));
+                model.forward(batch.row(row), outputs.as_mut_slice().into());
+                criterion.add_offset(&mut outputs, batch.offset(row));
+                criterion.curvatures(&outputs, targets, &mut second);
+                for (sum, own) in curvatures.iter_mut().zip(second.iter().step_by(n_outputs + 1)) {
+                    *sum += weight * own.abs();
+                }
+                let loss = criterion.evaluate(&mut outputs, targets);
+                let derivatives = &mut outputs[..layout.outputs];
                 let square: f64 = derivatives.iter().map(|slope| slope * slope).sum();
-                let curvature = match terms.criterion {
-                    Criterion::Scalar(scalar) => {
-                        scalar.curvature(batch.prediction(row, constant[0]), target)
-                    }
-                    _ => 0.0,
-                };
-                let is_negative = f64::from(loss < 0.0);
                 let row_totals =
-                    [1.0, is_negative, weight, weight * loss, weight * square, weight * curvature];
+                    [1.0, f64::from(loss < 0.0), weight, weight * loss, weight * square];
                 totals.iter_mut().zip(row_totals).for_each(|(total, term)| *total += term);
                 derivatives.iter_mut().for_each(|derivative| *derivative *= weight);
-                layout.backward_row(batch.row(row), &derivatives, &mut gradient);
+                layout.backward_row(batch.row(row), derivatives, &mut gradient);
             }
             Ok(())
         })?;
-        data.all_reduce(&mut totals)?;
-        data.all_reduce(&mut gradient)?;
-        let [rows, negative_rows, weight, loss, square_slope, curvature] = totals;
+        for sums in [&mut totals[..], &mut gradient, &mut curvatures] {
+            data.all_reduce(sums)?;
+        }
+        let [rows, negative_rows, weight, loss, square_slope] = totals;
 
         let (weights, intercepts) = gradient.split_at(layout.n_weights());
         let steepest = |column: usize| {
-            let centred = |(output, intercept): (usize, &f64)| {
-                (weights[output * layout.width + column] - centres[column] * intercept).abs()
+            let pull = |(output, intercept): (usize, &f64)| {
+                let at = output * layout.width + column;
+                // An intercept at its bound takes nothing out.
+                let is_centred = terms.limit(layout.n_weights() + output) == Limit::NONE;
+                let slope =
+                    weights[at] - if is_centred { centres[column] * intercept } else { 0.0 };
+                let limit = terms.limit(at);
+                let is_held = limit.factor == 0.0 || limit.blocks(limit.clamp(0.0), slope);
+                if is_held { 0.0 } else { slope.abs() / limit.factor }
             };
-            intercepts.iter().enumerate().map(centred).fold(0.0, f64::max) / weight
+            intercepts.iter().enumerate().map(pull).fold(0.0, f64::max) / weight
         };
-        // A parabola with a minimum of zero has this curvature, given its value and slope. That
-        // serves a kinked loss too. A loss that goes below zero has to be asked for its own.
+        // A parabola with a minimum of zero has this curvature, given its value and slope. That serves a
+        // kinked loss too. A loss that may have no such minimum has to be asked for its own.
         let of_parabola = square_slope / (2.0 * loss.abs());
-        let own = Some(curvature / weight)
-            .filter(|own| negative_rows > 0.0 && *own > 0.0 && own.is_finite());
-        let slopes = (0..layout.width).map(steepest).collect();
-        Ok(Self { rows, slopes, curvature: own.unwrap_or(of_parabola) })
+        let asks = negative_rows > 0.0 || matches!(criterion, Criterion::Vector(_));
+        let of_output = |sum: &f64| {
+            Some(sum / weight).filter(|own| asks && own.is_normal()).unwrap_or(of_parabola)
+        };
+        let by_output = curvatures.iter().map(of_output);
+        let curvatures =
+            [by_output.clone().fold(f64::INFINITY, f64::min), by_output.fold(0.0, f64::max)];
+        Ok(Self { rows, slopes: (0..layout.width).map(steepest).collect(), curvatures })
     }
 }
 
 /// The penalties of a path, from the strongest.
 pub fn from_data<T: Real>(
     varied: Varied,
-    layout: Layout,
+    untrained: LinearModel<T>,
     data: &dyn Source<T>,
     terms: Terms,
 ) -> Result<Vec<f64>> {
+    let layout = untrained.layout();
     let ColumnMoments { mut means, variances: mut by_column, .. } = ColumnMoments::measure(data)?;
     if !layout.intercept {
         // Nothing takes out a column's mean, so it counts towards the column's size.
@@ -127,7 +141,8 @@ pub fn from_data<T: Real>(
             *variance += core::mem::take(mean).powi(2);
         }
     }
-    let AtConstant { rows, slopes, curvature } = AtConstant::measure(data, layout, terms, &means)?;
+    let AtConstant { rows, slopes, curvatures } =
+        AtConstant::measure(data, untrained, terms, &means)?;
 
     let varying =
         || (0..layout.width).filter(|&j| by_column[j] > NEARLY_CONSTANT * means[j].powi(2));
@@ -152,8 +167,12 @@ pub fn from_data<T: Real>(
             let typical = median.min(L2_REACH.powi(2) * least_variance);
             let faintest =
                 if terms.criterion.suits_classes() { L2_FAINTEST_FOR_CLASSES } else { L2_FAINTEST };
-            let first = L2_STRONGEST * curvature * variances.iter().sum::<f64>();
-            let last = faintest * curvature * typical / rows;
+            let factors =
+                (0..layout.n_weights()).map(|at| terms.limit(at).factor).filter(|&own| own > 0.0);
+            let (least, most) =
+                (factors.clone().fold(f64::INFINITY, f64::min), factors.fold(0.0, f64::max));
+            let first = L2_STRONGEST * curvatures[1] * variances.iter().sum::<f64>() / least;
+            let last = faintest * curvatures[0] * typical / rows / most;
             (first, last, L2_PER_DECADE * (first / last).log10())
         }
     };
@@ -173,17 +192,30 @@ pub fn extension(sizes: &[f64]) -> Vec<f64> {
     (1..=count).map(|at| last * ratio.powi(at as i32)).take_while(|size| size.is_normal()).collect()
 }
 
-/// The outputs of the best model that has no weights.
-fn best_constant<T: Real>(layout: Layout, data: &dyn Source<T>, terms: Terms) -> Result<Vec<f64>> {
-    let bare = Mapped::of(data).map(0, |chunk| {
-        let mut bare = Dataset::from_rows(Vec::new(), 0, chunk.targets)?;
-        bare.features.offsets = chunk.features.offsets;
-        Ok(Dataset { weights: chunk.weights, ..bare })
-    })?;
-    let mut constant = LinearModel::<T>::new(0).with_outputs(layout.outputs);
-    constant = if layout.intercept { constant } else { constant.without_intercept() };
-    // There are no weights for it to act on, but a penalty lets classes be absent.
+/// The best model whose penalised weights are all zero, or as near to that as their bounds allow.
+fn best_constant<T: Real>(
+    mut model: LinearModel<T>,
+    data: &dyn Source<T>,
+    terms: Terms,
+) -> Result<LinearModel<T>> {
+    let n_weights = model.n_penalized();
+    // There are no free weights for it to act on, but a penalty lets classes be absent.
     let terms = Terms { penalty: Penalty { l1: 0.0, l2: 1.0 }, ..terms };
+    if let Some(limits) = terms.limits {
+        let held = |at: usize| {
+            let nearest = limits.of(at).clamp(0.0);
+            (at, Limit::bounds(nearest..=nearest))
+        };
+        let limits = limits.and((0..n_weights).filter(|&at| limits.of(at).factor > 0.0).map(held));
+        let terms = Terms { limits: Some(&limits), ..terms };
+        Auto::new().fit(&mut model, data, &terms, Auto::MAX_EPOCHS)?.require_convergence()?;
+        return Ok(model);
+    }
+    let bare = Mapped::of(data)
+        .map(0, |chunk| Ok(Dataset { features: chunk.features.without_columns(), ..chunk }))?;
+    let mut constant = LinearModel::<T>::new(0).for_loss(&terms);
+    constant = if model.layout().intercept { constant } else { constant.without_intercept() };
     Auto::new().fit(&mut constant, &bare, &terms, Auto::MAX_EPOCHS)?.require_convergence()?;
-    Ok(constant.intercepts().map(T::widen).collect())
+    params_mut_of(&mut model)[n_weights..].copy_from_slice(params_of(&constant));
+    Ok(model)
 }

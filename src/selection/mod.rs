@@ -8,7 +8,7 @@ mod split;
 use self::folds::Folds;
 use self::grid::Varied;
 use self::split::Split;
-use crate::auto::{Auto, Reduced, follow};
+use crate::auto::{Auto, Reduced, follow, may_have_proof};
 use crate::data::{Mapped, Source};
 use crate::error::{self, Error, Result};
 use crate::kernel::Real;
@@ -30,7 +30,8 @@ const MAX_EXTENSIONS: usize = 4;
 const NOTABLE_GAIN: f64 = 1e-4;
 
 /// Fits a model for each of a decreasing series of L1 or L2 penalties, and can choose the best by
-/// cross-validation. Each fit uses [`Auto`], and starts from the one before.
+/// cross-validation. Each fit uses [`Auto`], and starts from the one before. The loss may have several
+/// outputs, bounds and penalty factors.
 ///
 /// ```
 /// use talweg::PenaltyPath;
@@ -167,7 +168,7 @@ impl PenaltyPath {
         follow(
             self.untrained(data, terms),
             data,
-            terms.criterion,
+            terms,
             &self.penalties(&sizes, terms),
             self.seed,
             |model| {
@@ -194,7 +195,7 @@ impl PenaltyPath {
         let terms = loss.terms();
         let mut model = self.untrained(data, terms);
         check_setup(&model, terms)?;
-        let curve = if data.n_features() > COMPACTED_WIDTH {
+        let curve = if data.n_features() > COMPACTED_WIDTH && may_have_proof(terms) {
             // With any penalty, a class may be absent.
             let penalized = Terms { penalty: Penalty { l1: 0.0, l2: 1.0 }, ..terms };
             let reduced = Reduced::new(Mapped::of(data), model.layout(), penalized)?;
@@ -228,7 +229,7 @@ impl PenaltyPath {
             }
             let more = grid::extension(&sizes);
             match self.validate_all(&folds, terms, &more) {
-                Err(Error::NotConverged(_)) => break,
+                Err(error) if is_unfinished(&error) => break,
                 points => curve.extend(points?),
             }
             sizes.extend(more);
@@ -271,14 +272,13 @@ impl PenaltyPath {
         let mut group = Vec::new();
         let untrained = self.untrained(&training, terms);
         let layout = untrained.layout();
-        let followed =
-            follow(untrained, &training, terms.criterion, penalties, self.seed, |model| {
-                if group.len() * layout.n_params() > GROUP_PARAMS {
-                    losses.extend(folds.losses(fold, layout, &core::mem::take(&mut group))?);
-                }
-                group.push(model.clone());
-                Ok(())
-            });
+        let followed = follow(untrained, &training, terms, penalties, self.seed, |model| {
+            if group.len() * layout.n_params() > GROUP_PARAMS {
+                losses.extend(folds.losses(fold, layout, &core::mem::take(&mut group))?);
+            }
+            group.push(model.clone());
+            Ok(())
+        });
         match followed {
             Err(Error::NotConverged(StopReason::OneClass)) => {
                 return Err(Error::Unsupported(
@@ -286,7 +286,8 @@ impl PenaltyPath {
                 ));
             }
             // A penalty so faint that its fit cannot be proved ends the path.
-            Err(Error::NotConverged(_)) if self.penalties.is_none() && !group.is_empty() => {}
+            Err(error)
+                if is_unfinished(&error) && self.penalties.is_none() && !group.is_empty() => {}
             other => other?,
         }
         losses.extend(folds.losses(fold, layout, &group)?);
@@ -294,7 +295,7 @@ impl PenaltyPath {
     }
 
     fn untrained<T: Real>(&self, data: &dyn Source<T>, terms: Terms) -> LinearModel<T> {
-        let model = LinearModel::new(data.n_features()).with_outputs(terms.criterion.n_outputs());
+        let model = LinearModel::new(data.n_features()).for_loss(&terms);
         if self.intercept { model } else { model.without_intercept() }
     }
 
@@ -302,7 +303,7 @@ impl PenaltyPath {
         let model = self.untrained(data, terms);
         check_setup(&model, terms)?;
         let Some(sizes) = &self.penalties else {
-            return grid::from_data(self.varied, model.layout(), data, terms);
+            return grid::from_data(self.varied, model, data, terms);
         };
         error::positive("the number of penalties", sizes.len() as f64)?;
         sizes.iter().try_for_each(|&size| error::positive("a penalty on the path", size))?;
@@ -316,6 +317,10 @@ impl PenaltyPath {
         };
         sizes.iter().map(penalty).collect()
     }
+}
+
+fn is_unfinished(error: &Error) -> bool {
+    matches!(error, Error::NotConverged(_) | Error::Undetermined { .. })
 }
 
 fn lowest(curve: &[Validation]) -> usize {

@@ -2,10 +2,10 @@
 
 use super::super::problem::{Hessian, LossKind, Point};
 use super::factor::Factor;
-use super::lbfgs::History;
 use super::traits::{Correction, Direction, EXPECTED_RATE, StepMethod, Task};
 use crate::error::Result;
 use crate::kernel::Real;
+use crate::numeric::lbfgs::{History, difference};
 
 #[derive(Default)]
 pub struct ByFactor(Option<Factored>);
@@ -38,7 +38,7 @@ impl<T: Real> StepMethod<T> for ByFactor {
         let step = if task.problem.penalty.l1 > 0.0 {
             factor.newton_step(task.problem, task.point)
         } else {
-            history.descent(&task.point.gradient, factor)
+            history.descent(&task.point.gradient, |vector| factor.solve(vector))
         };
         Ok(Direction::of_exact_step(task.problem, task.point, step))
     }
@@ -59,7 +59,8 @@ impl<T: Real> StepMethod<T> for ByFactor {
 
     fn record(&mut self, from: Point, to: &Point, gain: f64, trials: usize) {
         if let Some(factored) = &mut self.0 {
-            factored.history.record(from, to);
+            let step = difference(from.params, &to.params);
+            factored.history.record(step, difference(from.gradient, &to.gradient));
             factored.passes += trials as f64;
             factored.last_gain = gain;
         }

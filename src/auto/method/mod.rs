@@ -17,7 +17,6 @@ mod diagonal;
 mod factor;
 mod gram;
 mod intercepts;
-mod lbfgs;
 mod row_span;
 mod traits;
 mod working_set;

@@ -120,7 +120,7 @@ impl Survey {
             one_class: classes.len() < 2
                 && mean == 0.0
                 && deviation == 0.0
-                && (loss_shape.classifies || criterion.evaluate(&mut [0.0], 0.0) != 0.0),
+                && (loss_shape.classifies || criterion.evaluate(&mut [0.0], &[0.0]) != 0.0),
             classes,
             origin,
             offset_size: offset_sum / rows,

@@ -46,7 +46,7 @@ impl TypicalLoss {
                     Criterion::Scalar(loss) => loss.curvature(outputs[0], target) > 0.0,
                     _ => true,
                 };
-                let loss = problem.criterion.evaluate(outputs, target).abs();
+                let loss = problem.criterion.evaluate(outputs, &[target]).abs();
                 let slope: f64 = outputs.iter().map(|slope| slope * slope).sum();
                 let exponent = (loss.to_bits() >> (f64::MANTISSA_DIGITS - 1)) as usize;
                 bins[exponent] = [bins[exponent][0] + weight, bins[exponent][1] + weight * loss];

@@ -8,7 +8,7 @@ use crate::portable::*;
 /// The default tolerance for a smooth loss.
 pub const SMOOTH_TOLERANCE: f64 = 1e-6;
 /// The default tolerance for a kinked loss, whose gap falls only in proportion to the smoothing.
-const KINKED_TOLERANCE: f64 = 1e-3;
+pub const KINKED_TOLERANCE: f64 = 1e-3;
 /// A small, smooth problem is polished until the gain that is left is this fraction of the scale.
 /// The error of the coefficients is about its square root.
 const SMOOTH_POLISH: f64 = 1e-20;

@@ -20,6 +20,6 @@ mod state;
 mod stepper;
 mod verdict;
 
-pub use goals::SMOOTH_TOLERANCE;
+pub use goals::{KINKED_TOLERANCE, SMOOTH_TOLERANCE};
 pub(super) use state::{Accuracy, Solver};
 pub(super) use verdict::Ending;

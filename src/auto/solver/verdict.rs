@@ -165,7 +165,6 @@ impl<T: Real> Solver<'_, T> {
         }
         Ok(match self.prove()? {
             Proof::Gap(gap) if gap <= self.target() => self.converged(gap)?,
-            _ if !self.problem.loss_shape.is_convex => StopReason::NotConvex.into(),
             Proof::Gap(_) if self.rounding().powi(2) > COARSE * self.target() => {
                 StopReason::Precision.into()
             }
@@ -256,10 +255,6 @@ impl<T: Real> Solver<'_, T> {
     }
 
     fn converged(&self, gap: f64) -> Result<Ending> {
-        // The gap rests on tangents that lie below the loss.
-        if !self.problem.loss_shape.is_convex {
-            return Ok(StopReason::NotConvex.into());
-        }
         self.after_rounding(StopReason::Converged, gap.max(0.0))
     }
 

@@ -16,13 +16,6 @@ shapes! {
         pub notes: Option<N>,
     }
 
-    pub struct LinearModelV2<B, P> {
-        pub basis: B,
-        pub outputs: usize,
-        pub intercept: bool,
-        pub params: P,
-    }
-
     pub struct FeatureHasherV2 { pub bits: u32, pub crosses: Vec<[u64; 2]> }
 }
 

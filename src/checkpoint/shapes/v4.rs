@@ -78,3 +78,15 @@ shapes! {
         pub earlier_loss: Option<f64>,
     }
 }
+
+shapes! {
+    pub struct LinearModelV4<B, P> {
+        pub basis: B,
+        pub outputs: usize,
+        pub intercept: bool,
+        /// How many of the last `params` belong to the loss.
+        #[serde(default)]
+        pub loss_params: usize,
+        pub params: P,
+    }
+}

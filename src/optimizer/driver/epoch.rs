@@ -14,7 +14,7 @@ use super::{Finding, Stochastic};
 use crate::data::{Dataset, Source};
 use crate::error::{Error, Result};
 use crate::kernel::{self, Rows};
-use crate::model::{Imprint, Model, check_params, params_of};
+use crate::model::{Imprint, Model, check_params, linear_form, move_into_bounds, params_of};
 use crate::numeric::shuffle::{generator, mix, shuffle};
 use crate::objective::{Objective, TargetCheck, Terms};
 use crate::portable::*;
@@ -114,6 +114,7 @@ impl<L: Learner> Stochastic<L> {
             Some(reporter) => Some(Reporting::boxed(reporter, &self.learner, first_step)),
             None => None,
         };
+        let outside_bounds = move_into_bounds(model, terms);
         self.spare.epoch_start.record(model, &self.progress);
         let was_edited = self.imprint.shows_edit(model);
         if was_edited {
@@ -127,6 +128,7 @@ impl<L: Learner> Stochastic<L> {
             Err(Error::Diverged { .. }) => None,
             Err(bad_input) => {
                 self.spare.epoch_start.restore(model, &mut self.progress);
+                outside_bounds.into_iter().for_each(|(at, old)| model.params_mut()[at] = old);
                 if !was_edited {
                     self.imprint = Imprint::of(model);
                 }
@@ -143,7 +145,7 @@ impl<L: Learner> Stochastic<L> {
         self.imprint = Imprint::of(model);
         judged?;
 
-        let penalty = terms.penalty.value(&params_of(model)[..model.n_penalized()]);
+        let penalty = terms.penalty_value(&params_of(model)[..model.n_penalized()]);
         let limited_rows =
             self.learner.limited_rows(&self.progress.state).saturating_sub(limited_before);
         Ok(Epoch { limited_rows, ..Epoch::new(fed.mean_loss + penalty, self.steps() - first_step) })
@@ -223,7 +225,7 @@ impl<L: Learner> Stochastic<L> {
         let may_overshoot = match stability {
             // A linear model's step on one row overshoots only if `η·x²` is above 1.
             Stability::Proportional { batch_size } => {
-                let is_plain = model.as_linear().is_some_and(|form| form.is_plain);
+                let is_plain = linear_form(model).is_some_and(|form| form.is_plain);
                 !is_plain || rate * largest_square > batch_size.min(targets.rows).max(1) as f64
             }
             Stability::Unknown => true,

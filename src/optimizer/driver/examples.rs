@@ -7,7 +7,7 @@ use crate::basis::Expander;
 use crate::data::{Batch, Row};
 use crate::error::Result;
 use crate::kernel::Real;
-use crate::model::{LinearForm, LinearView, Model, params_mut_of};
+use crate::model::{LinearForm, LinearView, Model, linear_form, params_mut_of};
 use crate::numeric::scratch;
 use crate::objective::Objective;
 use crate::portable::*;
@@ -18,8 +18,10 @@ use crate::portable::*;
 pub struct Example<'a, T = f64> {
     /// Its features, and the [offset](Row::offset) to add to the model's outputs.
     pub x: Row<'a, T>,
-    /// Its target, which the loss accepts.
+    /// Its target, which the loss accepts. If it has several, this is the first.
     pub target: f64,
+    /// All its targets, for a [loss that takes several](crate::VectorLoss::n_targets).
+    pub targets: &'a [f64],
     /// Its sample weight, divided by the mean weight of the rows so far. It is positive, and is 1
     /// if the data has no weights.
     pub weight: f64,
@@ -35,22 +37,22 @@ impl<'a, T: Real> Example<'a, T> {
     #[inline(always)]
     pub(crate) fn after(
         seen: Seen,
-        (x, target, sample_weight): (Row<'a, T>, f64, f64),
+        (x, targets, sample_weight): (Row<'a, T>, &'a [f64], f64),
         largest: f64,
     ) -> Self {
         let mean_weight =
             Seen { rows: seen.rows + 1, weight: seen.weight + sample_weight }.mean_weight();
         let weight = if sample_weight == mean_weight { 1.0 } else { sample_weight / mean_weight };
-        Self { x, target, weight, sample_weight, seen, largest }
+        Self { x, target: targets[0], targets, weight, sample_weight, seen, largest }
     }
 
     /// Hands `learn` this example as a list of one, and returns the loss without its weight.
     #[inline(always)]
     pub(crate) fn learn_alone(self, learn: impl FnOnce(Examples<T>) -> Result<f64>) -> Result<f64> {
-        let Self { x, target, weight, sample_weight, seen, largest } = self;
+        let Self { x, targets, weight, sample_weight, seen, largest, .. } = self;
         let mut bounds = [0; 2];
         let batch =
-            Batch { weights: Some(&[sample_weight]), ..Batch::single(&x, &target, &mut bounds) };
+            Batch { weights: Some(&[sample_weight]), ..Batch::single(&x, targets, &mut bounds) };
         Ok(learn(Examples { batch, first_row: 0, seen, largest })? / weight)
     }
 
@@ -67,8 +69,9 @@ impl<'a, T: Real> Example<'a, T> {
             outputs.resize(model.n_outputs(), 0.0);
             let x = self.x.with_offset(0.0);
             model.forward(x, outputs.as_mut_slice().into());
-            self.x.add_offset(outputs);
-            let value = loss.derivatives(outputs.as_mut_slice().into(), self.target);
+            let predictions = model.n_outputs() - loss.n_loss_params();
+            self.x.add_offset(&mut outputs[..predictions]);
+            let value = loss.derivatives_for(outputs.as_mut_slice().into(), self.targets);
             outputs.iter_mut().for_each(|derivative| *derivative *= factor * self.weight);
             model.backward(x, DVectorView::from(&outputs[..]), gradient);
             self.weight * value
@@ -111,7 +114,7 @@ impl<'a, T: Real> Examples<'a, T> {
         model: &mut M,
         mut learn: impl FnMut(&mut LinearView<T>, &mut Examples<T>) -> Result<f64>,
     ) -> Result<f64> {
-        match model.as_linear() {
+        match linear_form(model) {
             Some(LinearForm { layout, is_plain: true, .. }) => {
                 learn(&mut LinearView::new(layout, params_mut_of(model)), self)
             }
@@ -127,7 +130,7 @@ impl<'a, T: Real> Examples<'a, T> {
     ) -> Result<f64> {
         scratch::with(|expander: &mut Expander<T>| {
             let mut total = 0.0;
-            while let Some(form) = model.as_linear().filter(|_| self.len() > 0) {
+            while let Some(form) = linear_form(model).filter(|_| self.len() > 0) {
                 let layout = form.layout;
                 let seen = self.seen;
                 let first_row = self.first_row;
@@ -156,7 +159,7 @@ impl<'a, T: Real> Iterator for Examples<'a, T> {
         let row = self.take_batch(1);
         Some(Example::after(
             seen,
-            (row.row_with_offset(0), row.target(0), row.weight(0)),
+            (row.row_with_offset(0), row.targets_of(0), row.weight(0)),
             self.largest,
         ))
     }

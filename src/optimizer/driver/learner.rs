@@ -121,6 +121,12 @@ pub trait Learner {
         Ok(())
     }
 
+    /// Whether it applies each parameter's [bounds](Objective::bounds) and
+    /// [penalty factor](Objective::penalty_factor). If not, an objective that has any is refused.
+    fn applies_limits(&self) -> bool {
+        false
+    }
+
     /// The updates made so far, if that is not one for each example.
     fn updates(&self, state: &Self::State) -> Option<u64> {
         None

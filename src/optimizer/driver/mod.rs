@@ -134,6 +134,11 @@ impl<L: Learner> Stochastic<L> {
     #[inline(always)]
     pub(crate) fn check(&mut self, model: &impl Model, terms: Terms) -> Result<()> {
         check_setup(model, terms)?;
+        if terms.limits.is_some() && !self.learner.applies_limits() {
+            return Err(Error::Unsupported(
+                "this optimizer takes no bounds or penalty factors; use Auto, SelfTuning or Sgd",
+            ));
+        }
         let n_params = model.params().len();
         if self.spare.checked_for != Some(n_params) {
             self.check_loaded(n_params)?;

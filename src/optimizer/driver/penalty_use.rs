@@ -1,5 +1,6 @@
-//! Noticing a learner that would drop a penalty.
+//! Noticing a learner that would drop a penalty, or some of a row's targets.
 
+use core::ops::RangeInclusive;
 use core::sync::atomic::{AtomicBool, Ordering};
 
 use nalgebra::DVectorViewMut;
@@ -24,15 +25,22 @@ impl PenaltiesAsked {
 pub struct PenaltyUse<'a> {
     terms: Terms<'a>,
     asked: [AtomicBool; 2],
+    has_dropped_targets: AtomicBool,
 }
 
 impl<'a> PenaltyUse<'a> {
     pub fn new(terms: Terms<'a>, earlier: PenaltiesAsked) -> Self {
-        Self { terms, asked: earlier.0.map(AtomicBool::new) }
+        Self { terms, asked: earlier.0.map(AtomicBool::new), has_dropped_targets: false.into() }
     }
 
     /// What the learner has asked for by now. It fails if the learner cannot have applied a penalty.
     pub fn asked(self) -> Result<PenaltiesAsked> {
+        if self.has_dropped_targets.into_inner() {
+            return Err(Error::Unsupported(
+                "this learner passes one target to a loss that takes several; \
+                 give `Example::targets` to `Objective::derivatives_for`, or use SelfTuning",
+            ));
+        }
         let asked = PenaltiesAsked(self.asked.map(AtomicBool::into_inner));
         if !asked.cover(self.terms.penalty) {
             return Err(Error::Unsupported(
@@ -55,8 +63,23 @@ impl Objective for PenaltyUse<'_> {
         self.terms.penalty.l2
     }
 
-    fn derivatives(&self, outputs: DVectorViewMut<f64>, target: f64) -> f64 {
-        self.terms.derivatives(outputs, target)
+    fn n_loss_params(&self) -> usize {
+        self.terms.n_loss_params()
+    }
+
+    fn bounds(&self, param: usize) -> RangeInclusive<f64> {
+        self.terms.bounds(param)
+    }
+
+    fn penalty_factor(&self, param: usize) -> f64 {
+        self.terms.penalty_factor(param)
+    }
+
+    fn derivatives_for(&self, outputs: DVectorViewMut<f64>, targets: &[f64]) -> f64 {
+        if targets.len() != self.terms.criterion.n_targets() {
+            self.has_dropped_targets.store(true, Ordering::Relaxed);
+        }
+        self.terms.derivatives_for(outputs, targets)
     }
 
     /// Every other use of an objective goes through here, and has both penalties.

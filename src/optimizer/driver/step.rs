@@ -11,7 +11,7 @@ use super::penalty_use::PenaltyUse;
 use crate::data::{AsRow, Row};
 use crate::error::{Error, Result};
 use crate::kernel::{self, Real};
-use crate::model::{Imprint, Model, n_active, params_of};
+use crate::model::{Imprint, Model, move_into_bounds, n_active, params_of};
 use crate::objective::{Criterion, Objective, check_lone_target, check_takes_offsets};
 
 /// Room is made for at most this many ranges of active parameters, so that steps do not allocate.
@@ -44,7 +44,20 @@ impl<L: Learner> Stochastic<L> {
         weight: f64,
         loss: &dyn Objective,
     ) -> Result<f64> {
-        self.step_and_imprint(model, (x, target, weight), loss, |_, _| Ok(()), |_, _, _| None)
+        self.step_with_targets(model, x, &[target], weight, loss)
+    }
+
+    /// Like [`step_weighted`](Self::step_weighted), for a [loss of several targets](crate::VectorLoss::n_targets).
+    #[inline(always)]
+    pub fn step_with_targets<M: Model>(
+        &mut self,
+        model: &mut M,
+        x: impl AsRow<M::Scalar>,
+        targets: &[f64],
+        weight: f64,
+        loss: &dyn Objective,
+    ) -> Result<f64> {
+        self.step_and_imprint(model, (x, targets, weight), loss, |_, _| Ok(()), |_, _, _| None)
     }
 
     #[inline(always)]
@@ -58,7 +71,7 @@ impl<L: Learner> Stochastic<L> {
     pub(crate) fn step_and_imprint<M: Model>(
         &mut self,
         model: &mut M,
-        (x, target, weight): (impl AsRow<M::Scalar>, f64, f64),
+        (x, targets, weight): (impl AsRow<M::Scalar>, &[f64], f64),
         loss: &dyn Objective,
         admit: impl FnOnce(&M, &Example<M::Scalar>) -> Result<()>,
         full_imprint: impl FnOnce(&L, Imprint, &M) -> Option<Imprint>,
@@ -68,17 +81,18 @@ impl<L: Learner> Stochastic<L> {
             |x| {
                 let terms = loss.terms();
                 self.check(model, terms)?;
-                let largest = self.check_example(model, (x, target, weight), terms.criterion)?;
+                let largest = self.check_example(model, (x, targets, weight), terms.criterion)?;
                 let example =
-                    Example::after(self.progress.counts.seen, (x, target, weight), largest);
+                    Example::after(self.progress.counts.seen, (x, targets, weight), largest);
                 if weight == 0.0 {
-                    return Ok(self.loss_on(model, x, target, terms.criterion));
+                    return Ok(self.loss_on(model, x, targets, terms.criterion));
                 }
                 admit(model, &example)?;
+                move_into_bounds(model, terms);
                 let value = if self.spare.penalties_asked.cover(terms.penalty) {
                     self.step_once(model, example, loss)?
                 } else {
-                    self.step_tracking_penalties(model, (x, target, weight), largest, loss)?
+                    self.step_tracking_penalties(model, (x, targets, weight), largest, loss)?
                 };
                 self.imprint = match full_imprint(&self.learner, self.imprint, model) {
                     Some(imprint) => imprint,
@@ -119,7 +133,7 @@ impl<L: Learner> Stochastic<L> {
     fn step_tracking_penalties<M: Model>(
         &mut self,
         model: &mut M,
-        row: (Row<M::Scalar>, f64, f64),
+        row: (Row<M::Scalar>, &[f64], f64),
         largest: f64,
         loss: &dyn Objective,
     ) -> Result<f64> {
@@ -140,11 +154,11 @@ impl<L: Learner> Stochastic<L> {
     pub(crate) fn check_example<M: Model>(
         &self,
         model: &M,
-        (x, target, weight): (Row<M::Scalar>, f64, f64),
+        (x, targets, weight): (Row<M::Scalar>, &[f64], f64),
         criterion: Criterion,
     ) -> Result<f64> {
         let largest = x.checked_bound(model.n_features())?;
-        check_lone_target(criterion, target)?;
+        check_lone_target(criterion, targets)?;
         if x.offset != 0.0 {
             check_takes_offsets(criterion)?;
         }
@@ -159,14 +173,14 @@ impl<L: Learner> Stochastic<L> {
         &mut self,
         model: &M,
         x: Row<M::Scalar>,
-        target: f64,
+        targets: &[f64],
         criterion: Criterion,
     ) -> f64 {
         let outputs = &mut self.spare.row.outputs;
         outputs.resize(model.n_outputs(), 0.0);
         model.forward(x.with_offset(0.0), outputs.as_mut_slice().into());
-        x.add_offset(outputs);
-        criterion.evaluate(outputs, target)
+        criterion.add_offset(outputs, x.offset);
+        criterion.evaluate(outputs, targets)
     }
 
     /// Gets the learner ready for single examples.
@@ -222,7 +236,7 @@ impl<L: Learner> Stochastic<L> {
             return Err(self.diverge_in_steps(model, loss));
         }
         if let Some(rows) = sampling.rows_due(value) {
-            self.judge_step(model, (example.x, example.target, value, rows), loss)?;
+            self.judge_step(model, (example.x, example.targets, value, rows), loss)?;
         }
         Ok(value)
     }
@@ -232,7 +246,7 @@ impl<L: Learner> Stochastic<L> {
     fn judge_step<M: Model>(
         &mut self,
         model: &mut M,
-        row @ (x, _, _, rows): (Row<M::Scalar>, f64, f64, u64),
+        row @ (x, _, _, rows): (Row<M::Scalar>, &[f64], f64, u64),
         loss: &dyn Objective,
     ) -> Result<()> {
         let is_calm = rows > 1;

@@ -79,13 +79,14 @@ impl<S: Clone> Guard<S> {
     pub fn measure_step<M: Model>(
         &mut self,
         model: &mut M,
-        (x, target, loss, rows): (Row<M::Scalar>, f64, f64, u64),
+        (x, targets, loss, rows): (Row<M::Scalar>, &[f64], f64, u64),
         (criterion, is_clipped): (Criterion, bool),
         RowSpare { outputs, params, active }: &mut RowSpare,
     ) -> Losses {
         outputs.clear();
-        outputs.resize(criterion.n_outputs(), self.constant + x.offset);
-        let mut reference = criterion.evaluate(outputs, target);
+        outputs.resize(criterion.n_outputs(), self.constant);
+        criterion.add_offset(outputs, x.offset);
+        let mut reference = criterion.evaluate(outputs, targets);
         let usual = self.steps.as_ref().map_or(reference, |steps| steps.usual_reference);
         let cap = if is_clipped { Losses::cap(usual.max(reference)) } else { f64::INFINITY };
         if let Some(good) = &self.good {
@@ -95,8 +96,8 @@ impl<S: Clone> Guard<S> {
                 model.forward(x.with_offset(0.0), outputs.as_mut_slice().into())
             });
             let prediction = outputs[0];
-            x.add_offset(outputs);
-            let good_loss = criterion.evaluate(outputs, target);
+            criterion.add_offset(outputs, x.offset);
+            let good_loss = criterion.evaluate(outputs, targets);
             reference = reference.max(if good_loss > cap { cap } else { good_loss });
             self.note_prediction(
                 rows,

@@ -17,6 +17,7 @@ const ROWS: (usize, usize) = (32, 256);
 pub struct Probe<T> {
     rows: RowBuffer<T>,
     n_features: usize,
+    n_targets: Option<usize>,
     /// Zero until the first chunk.
     stride: usize,
     /// Where the next row to keep stands in the next chunk.
@@ -25,7 +26,7 @@ pub struct Probe<T> {
 
 impl<T: Real> Probe<T> {
     pub fn new(n_features: usize) -> Self {
-        Self { rows: RowBuffer::new(n_features), n_features, stride: 0, next: 0 }
+        Self { rows: RowBuffer::new(n_features), n_features, n_targets: None, stride: 0, next: 0 }
     }
 
     /// Offers the rows that have weight.
@@ -40,6 +41,10 @@ impl<T: Real> Probe<T> {
     }
 
     pub fn offer(&mut self, batch: Batch<T>) {
+        // The optimizer refuses rows with another number of targets.
+        if *self.n_targets.get_or_insert(batch.n_targets) != batch.n_targets {
+            return;
+        }
         let wanted = (VALUES / batch.matrix.row_size().max(1)).clamp(ROWS.0, ROWS.1);
         if self.stride == 0 {
             self.stride = batch.len().div_ceil(wanted).max(1);

@@ -96,11 +96,11 @@ fn lowest<'a, M: Model>(
 fn objective<M: Model>(
     model: &M,
     rows: &dyn Source<M::Scalar>,
-    Terms { criterion, penalty }: Terms,
+    terms @ Terms { criterion, .. }: Terms,
     cap: Option<f64>,
 ) -> Result<f64> {
     let loss = mean_over(model, rows, criterion, &CappedLoss { criterion, cap }, 0)?.value(0);
-    Ok(loss + penalty.value(&params_of(model)[..model.n_penalized()]))
+    Ok(loss + terms.penalty_value(&params_of(model)[..model.n_penalized()]))
 }
 
 struct CappedLoss<'a> {
@@ -109,6 +109,10 @@ struct CappedLoss<'a> {
 }
 
 impl BlockLoss for CappedLoss<'_> {
+    fn n_params(&self) -> usize {
+        self.criterion.n_params()
+    }
+
     fn evaluate(&self, outputs: &mut [f64], targets: &[f64], values: &mut [f64]) {
         self.criterion.evaluate_block(outputs, targets, values);
         if let Some(cap) = self.cap {

@@ -6,10 +6,10 @@ use super::screen::{EpochRows, Screen};
 use crate::data::Source;
 use crate::error::{self, Error, Result, same_count};
 use crate::kernel::{self, Real};
-use crate::model::{Model, Scratch, Sums, accumulate, params_mut_of, params_of, with_scorer};
-
-use crate::objective::penalty::Penalty;
-use crate::objective::{Objective, Terms};
+use crate::model::{
+    Model, Scratch, Sums, accumulate, linear_form, params_mut_of, params_of, with_scorer,
+};
+use crate::objective::{Limits, Objective, Terms};
 
 #[derive(Clone, Debug, Default)]
 pub struct TuningState {
@@ -58,7 +58,7 @@ impl Learner for TuningLearner {
         loss: &dyn Objective,
     ) -> Result<f64> {
         let terms = loss.terms();
-        if model.as_linear().is_none() {
+        if linear_form(model).is_none() {
             return Ok(self.learn_batches(state, model, examples, terms));
         }
         examples.through_basis(model, |view, rows| {
@@ -74,7 +74,7 @@ impl Learner for TuningLearner {
         loss: &dyn Objective,
     ) -> Result<()> {
         if self.pending > 0 {
-            self.finish_batch(state, model, loss.terms().penalty);
+            self.finish_batch(state, model, loss.terms());
         }
         state.screen.end_epoch(core::mem::take(&mut self.epoch));
         state.prodigy.write_average(params_mut_of(model));
@@ -125,6 +125,10 @@ impl Learner for TuningLearner {
         })
     }
 
+    fn applies_limits(&self) -> bool {
+        true
+    }
+
     fn updates(&self, state: &TuningState) -> Option<u64> {
         Some(state.batches)
     }
@@ -166,13 +170,13 @@ impl TuningLearner {
             self.mean_weight = examples.seen.mean_weight();
             total += core::mem::take(&mut self.sums.split().1[0]) / self.mean_weight;
             if self.pending == self.batch_size {
-                self.finish_batch(state, model, terms.penalty);
+                self.finish_batch(state, model, terms);
             }
         }
         total
     }
 
-    fn finish_batch<M: Model>(&mut self, state: &mut TuningState, model: &mut M, penalty: Penalty) {
+    fn finish_batch<M: Model>(&mut self, state: &mut TuningState, model: &mut M, terms: Terms) {
         let rows = core::mem::take(&mut self.pending);
         let per_row = 1.0 / self.batch_size as f64;
         let to_mean = per_row / self.mean_weight;
@@ -181,11 +185,14 @@ impl TuningLearner {
         self.epoch.add_norm(norm);
         if let Some(factor) = state.screen.admit(norm, rows) {
             gradient.iter_mut().for_each(|slope| *slope *= factor * to_mean);
-            let n_penalized = if penalty.is_zero() { 0 } else { model.n_penalized() };
-            for (slope, weight) in gradient.iter_mut().zip(&params_of(model)[..n_penalized]) {
-                *slope += rows as f64 * per_row * penalty.slope(weight.widen());
+            let n_penalized = if terms.penalty.is_zero() { 0 } else { model.n_penalized() };
+            for (at, weight) in params_of(model)[..n_penalized].iter().enumerate() {
+                gradient[at] += rows as f64 * per_row * terms.penalty_of(at).slope(weight.widen());
             }
+            let limits = terms.limits.map_or(&[][..], Limits::entries);
+            state.prodigy.drop_blocked_slopes(gradient, limits);
             state.prodigy.update(gradient, state.screen.yardstick());
+            state.prodigy.project(limits);
             state.prodigy.write_probe(params_mut_of(model));
         }
         state.batches += 1;

@@ -9,6 +9,7 @@
 //! its own size, much as in Adafactor (Shazeer and Stern, 2018), and all steps shrink slowly with time.
 
 use crate::kernel::{self, Real};
+use crate::objective::Limit;
 use crate::portable::*;
 
 /// The first step size. It is below any that a model needs, and grows tenfold in a few updates.
@@ -106,6 +107,25 @@ impl Prodigy {
         let size = kernel::sum(&self.gradient_sum, f64::abs);
         if size > 0.0 {
             self.distance = distance.max(self.descent / size);
+        }
+    }
+
+    /// A slope that only presses a parameter against its bound says nothing about the distance left.
+    pub fn drop_blocked_slopes(&self, gradient: &mut [f64], limits: &[(usize, Limit)]) {
+        for &(at, limit) in limits {
+            if limit.blocks(self.iterate[at], gradient[at]) {
+                gradient[at] = 0.0;
+            }
+        }
+    }
+
+    /// Moves each parameter that has left its bounds back to the nearest one.
+    pub fn project(&mut self, limits: &[(usize, Limit)]) {
+        for &(at, limit) in limits {
+            let inside = limit.clamp(self.iterate[at]);
+            self.travelled[at] += inside - self.iterate[at];
+            self.iterate[at] = inside;
+            self.average[at] = limit.clamp(self.average[at]);
         }
     }
 

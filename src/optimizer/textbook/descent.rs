@@ -9,8 +9,8 @@ use crate::data::Row;
 use crate::error::{self, Result};
 use crate::kernel::Real;
 use crate::model::{Model, n_active, params_mut_of};
-use crate::objective::Terms;
 use crate::objective::penalty::Penalty;
+use crate::objective::{Limits, Terms};
 
 /// Step sizes are prepared for this many rows at a time, which stay in the first-level cache.
 const RUN_ROWS: usize = 1024;
@@ -60,9 +60,12 @@ impl Recipe {
 
     /// Whether these settings make plain SGD, given the plain rule.
     #[inline(always)]
-    pub fn is_plain(&self, penalty: Penalty) -> bool {
-        let has_extras = self.average_from.is_some() || self.clipping.is_some() || penalty.l1 > 0.0;
-        self.method.batch_size() == 1 && !has_extras
+    pub fn is_plain(&self, terms: Terms) -> bool {
+        let has_extras = self.average_from.is_some() || self.clipping.is_some();
+        self.method.batch_size() == 1
+            && !has_extras
+            && terms.penalty.l1 == 0.0
+            && terms.limits.is_none()
     }
 }
 
@@ -91,11 +94,12 @@ impl<T: Real> Descent<'_, T> {
     pub fn steps_row_by_row(&self) -> bool {
         self.recipe.method.batch_size() == 1
             && self.recipe.clipping.is_none()
+            && self.terms.limits.is_none()
             && !self.work.is_shared
     }
 
     pub fn is_plain_sgd(&self) -> bool {
-        self.facts.is_plain && self.recipe.is_plain(self.terms.penalty) && !self.work.is_shared
+        self.facts.is_plain && self.recipe.is_plain(self.terms) && !self.work.is_shared
     }
 
     /// Learns on a model that is not linear. Returns the sum of the rows' weighted losses.
@@ -182,12 +186,17 @@ impl<T: Real> Descent<'_, T> {
         let mut to_mean = 1.0 / (*mean_weight * core::mem::take(pending) as f64);
         let (gradient, totals) = sums.split();
         totals.fill(0.0);
-        check_rates(&[rate], self.facts.is_adaptive, penalty)
+        let limits = self.terms.limits;
+        let exceptions = limits.filter(|_| !penalty.is_zero()).map_or(&[][..], Limits::exceptions);
+        let factor =
+            exceptions.iter().fold(1.0, |most: f64, &at| most.max(self.terms.limit(at).factor));
+        check_rates(&[rate], self.facts.is_adaptive, penalty.times(factor))
             .inspect_err(|_| gradient.fill(0.0))?;
         if let Some(max_norm) = self.recipe.clipping {
             to_mean = to_mean.min(max_norm / timeline.norm(gradient));
         }
-        let step = Step { rate, to_mean, penalty, n_penalized, full_batch, averaged };
+        timeline.keep_active(self.state, params, n_penalized, exceptions);
+        let step = Step { rate, to_mean, penalty, limits, n_penalized, full_batch, averaged };
         timeline.update(self.state, step, params, |state, places, params| {
             self.rule.apply(state, step, places, params, gradient)
         });

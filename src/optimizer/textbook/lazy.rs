@@ -8,7 +8,7 @@ use super::rule::{Rule, UpdateRule};
 use crate::data::{AsRow, Row};
 use crate::error::Result;
 use crate::kernel::Real;
-use crate::model::{Imprint, Model, params_mut_of, params_of};
+use crate::model::{Imprint, Model, move_into_bounds, params_mut_of, params_of};
 use crate::objective::Objective;
 use crate::portable::*;
 use crate::schedule::Schedule;
@@ -57,6 +57,7 @@ impl<'a, M: Model, S: Schedule, R: UpdateRule> LazySgd<'a, M, S, R> {
         loss: &'a dyn Objective,
     ) -> Result<Self> {
         sgd.check(model, loss.terms())?;
+        move_into_bounds(model, loss.terms());
         sgd.open(model, loss)?;
         Ok(Self { sgd, model, loss, places: Vec::new(), iterate: Vec::new() })
     }
@@ -115,16 +116,17 @@ impl<'a, M: Model, S: Schedule, R: UpdateRule> LazySgd<'a, M, S, R> {
         weight: f64,
     ) -> Result<f64> {
         x.with_row(|x| {
+            let targets = &[target][..];
             let criterion = self.loss.terms().criterion;
-            let largest = self.sgd.check_example(self.model, (x, target, weight), criterion)?;
+            let largest = self.sgd.check_example(self.model, (x, targets, weight), criterion)?;
             if weight > 0.0 {
                 let example =
-                    Example::after(self.sgd.progress.counts.seen, (x, target, weight), largest);
+                    Example::after(self.sgd.progress.counts.seen, (x, targets, weight), largest);
                 return self.sgd.learn_example(self.model, example, self.loss);
             }
             // A row without weight is rare, so it may cost a whole update of the model.
             self.sgd.close(self.model, self.loss)?;
-            let value = self.sgd.loss_on(self.model, x, target, criterion);
+            let value = self.sgd.loss_on(self.model, x, targets, criterion);
             self.sgd.reopen(self.model, self.loss).map(|()| value)
         })
     }

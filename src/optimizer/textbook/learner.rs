@@ -10,7 +10,7 @@ use super::work::{MAX_SLOTS, Work};
 use crate::data::Source;
 use crate::error::{self, Error, Result};
 use crate::kernel::Real;
-use crate::model::{Imprint, Model, n_active, params_mut_of};
+use crate::model::{Imprint, Model, linear_form, move_into_bounds, n_active, params_mut_of};
 use crate::objective::{Criterion, Objective};
 use crate::schedule::Schedule;
 
@@ -73,6 +73,10 @@ impl<S: Schedule, R: UpdateRule> Textbook<S, R> {
         }
         descent.settle(params, n_penalized);
         state.publish_average(params);
+        if state.averaged > 0 {
+            // Rounding can take the mean of values at a bound just past it.
+            move_into_bounds(model, loss.terms());
+        }
         Ok(())
     }
 }
@@ -112,7 +116,7 @@ impl<S: Schedule, R: UpdateRule> Learner for Textbook<S, R> {
         loss: &dyn Objective,
     ) -> Result<f64> {
         let mut descent = self.descent(state, loss);
-        if model.as_linear().is_none() {
+        if linear_form(model).is_none() {
             return descent.learn(model, examples);
         }
         examples.through_basis(model, |view, rows| linear::learn(&mut descent, view, rows.clone()))
@@ -127,16 +131,16 @@ impl<S: Schedule, R: UpdateRule> Learner for Textbook<S, R> {
         loss: &dyn Objective,
     ) -> Result<f64> {
         let terms = loss.terms();
-        let Example { x, target, weight, .. } = example;
+        let Example { x, targets, weight, .. } = example;
         let is_plain =
-            self.rule.is_plain() && self.recipe.is_plain(terms.penalty) && self.work.is_settled();
+            self.rule.is_plain() && self.recipe.is_plain(terms) && self.work.is_settled();
         if !is_plain || x.indices.is_some() {
             return example.learn_alone(|examples| self.learn(state, model, examples, loss));
         }
         let rate = self.schedule.rate(state.steps);
         check_rates(&[rate], false, terms.penalty)?;
-        let step = PlainStep { x, target, weight, rate, l2: terms.penalty.l2 };
-        let value = match (model.as_linear(), terms.criterion) {
+        let step = PlainStep { x, targets, weight, rate, l2: terms.penalty.l2 };
+        let value = match (linear_form(model), terms.criterion) {
             (Some(form), Criterion::Scalar(loss)) if form.is_plain => {
                 step.on_linear_model(params_mut_of(model), loss)
             }
@@ -212,6 +216,10 @@ impl<S: Schedule, R: UpdateRule> Learner for Textbook<S, R> {
             "at most 4",
         )?;
         state.check(n_slots, self.recipe.average_from.is_some(), n_params)
+    }
+
+    fn applies_limits(&self) -> bool {
+        true
     }
 
     fn updates(&self, state: &State) -> Option<u64> {

@@ -137,9 +137,22 @@ impl<S: Schedule, R: UpdateRule> Sgd<S, R> {
         weight: f64,
         loss: &dyn Objective,
     ) -> Result<f64> {
+        self.step_with_targets(model, x, &[target], weight, loss)
+    }
+
+    /// Like [`step_weighted`](Self::step_weighted), for a [loss of several targets](crate::VectorLoss::n_targets).
+    #[inline(always)]
+    pub fn step_with_targets<M: Model>(
+        &mut self,
+        model: &mut M,
+        x: impl AsRow<M::Scalar>,
+        targets: &[f64],
+        weight: f64,
+        loss: &dyn Objective,
+    ) -> Result<f64> {
         self.0.step_and_imprint(
             model,
-            (x, target, weight),
+            (x, targets, weight),
             loss,
             |_, _| Ok(()),
             |learner, _, model| learner.imprint_after_steps(model),

@@ -1,4 +1,4 @@
-//! Plain SGD: `w ← w − η·(∇ℓ + λw)` after each row, with no L1 penalty, average or clipping.
+//! Plain SGD: `w ← w − η·(∇ℓ + λw)` after each row, with no L1 penalty, bounds, average or clipping.
 
 use super::loops::StepRun;
 use crate::data::{Batch, Row};
@@ -15,7 +15,7 @@ const LEAST_VECTORIZED: usize = 16;
 #[derive(Clone, Copy)]
 pub struct PlainStep<'a, T> {
     pub x: Row<'a, T>,
-    pub target: f64,
+    pub targets: &'a [f64],
     /// The row's sample weight, over the mean.
     pub weight: f64,
     pub rate: f64,
@@ -33,12 +33,12 @@ impl<T: Real> PlainStep<'_, T> {
         outputs: &mut [f64],
         gradient: &mut [f64],
     ) -> f64 {
-        let Self { x, target, weight, rate, l2 } = self;
+        let Self { x, targets, weight, rate, l2 } = self;
         model.forward(x.with_offset(0.0), (&mut *outputs).into());
         if x.offset != 0.0 {
-            add_offset(x, outputs);
+            add_offset(loss, outputs, x.offset);
         }
-        let value = loss.evaluate(outputs, target);
+        let value = loss.evaluate(outputs, targets);
         if outputs.iter().any(|&derivative| derivative != 0.0) {
             model.backward(x.with_offset(0.0), (&*outputs).into(), (&mut *gradient).into());
         }
@@ -62,12 +62,12 @@ impl<T: Real> PlainStep<'_, T> {
     /// `params` has a weight for each feature, and then any intercept.
     #[inline(always)]
     pub fn on_linear_model(self, params: &mut [T], loss: &dyn Loss) -> f64 {
-        let Self { x, target, weight, rate, l2 } = self;
+        let Self { x, targets, weight, rate, l2 } = self;
         let (weights, intercept) = params.split_at_mut(x.values.len());
         x.prefetch_next();
         let bias = intercept.first().map_or(0.0, |b| b.widen());
         let prediction = kernel::dot(x.values, weights) + (bias + x.offset);
-        let (value, slope) = loss.value_and_derivative(prediction, target);
+        let (value, slope) = loss.value_and_derivative(prediction, targets[0]);
         let (shrinkage, step) = (1.0 - rate * l2, rate * weight * slope);
         kernel::vectorized_if_long(
             weights.len(),
@@ -87,8 +87,8 @@ impl<T: Real> PlainStep<'_, T> {
 
 /// Few data sets have offsets, and the other rows should not wait for an addition.
 #[cold]
-fn add_offset<T: Real>(x: Row<T>, outputs: &mut [f64]) {
-    x.add_offset(outputs);
+fn add_offset(loss: Criterion, outputs: &mut [f64], offset: f64) {
+    loss.add_offset(outputs, offset);
 }
 
 /// This is a trait because the compiler puts a trait's method beside the code of its `Self`. Only there
@@ -129,8 +129,9 @@ impl<T: Real> StepRun<'_, T> {
             if rows.rows.as_range().is_none() {
                 rows.prefetch(at, &[(); 0]);
             }
-            let (x, target, weight) = (rows.row_with_offset(at), rows.target(at), self.weight(at));
-            let step = PlainStep { x, target, weight, rate, l2: penalty.l2 };
+            let (x, targets, weight) =
+                (rows.row_with_offset(at), rows.targets_of(at), self.weight(at));
+            let step = PlainStep { x, targets, weight, rate, l2: penalty.l2 };
             total += weight * step.on_any_model(model, loss, outputs, gradient);
         }
         total

@@ -88,6 +88,8 @@ fn apply_at<T: Real>(
     let rule = rule.update(step.rate, state.steps);
     for at in places {
         let penalty = if at < step.n_penalized { step.penalty } else { Penalty::default() };
+        let limit = step.limits.map(|limits| limits.of(at));
+        let penalty = limit.map_or(penalty, |limit| penalty.times(limit.factor));
         let l1 = match state.accounts.get_mut(at) {
             None => L1Step::None,
             Some(_) if step.full_batch => L1Step::Proximal,
@@ -95,13 +97,16 @@ fn apply_at<T: Real>(
         };
         let slots = &mut state.slots[at * n_slots..][..n_slots];
         apply_to_one(&rule, (&mut params[at], &mut gradient[at], slots), step.to_mean, penalty, l1);
+        if let Some(limit) = limit {
+            params[at] = T::narrow(limit.clamp(params[at].widen()));
+        }
         if step.averaged {
             state.iterate_sum[at] += params[at].widen();
         }
     }
 }
 
-/// [`apply_at`] for every parameter. Without L1, its loops become vector instructions.
+/// [`apply_at`] for every parameter. Without L1 or bounds, its loops become vector instructions.
 #[inline(always)]
 fn apply_to_all<T: Real>(
     rule: &impl UpdateRule,
@@ -111,7 +116,7 @@ fn apply_to_all<T: Real>(
     gradient: &mut [f64],
 ) {
     let n_slots = rule.n_slots();
-    if n_slots == 0 || !state.accounts.is_empty() {
+    if n_slots == 0 || !state.accounts.is_empty() || step.limits.is_some() {
         return apply_at(rule, state, step, 0..params.len(), params, gradient);
     }
     let rule = rule.update(step.rate, state.steps);

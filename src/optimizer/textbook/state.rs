@@ -3,6 +3,7 @@
 use super::update::Account;
 use crate::error::{self, Result, same_count};
 use crate::kernel::{self, Real};
+use crate::objective::Limits;
 use crate::objective::penalty::Penalty;
 use crate::portable::*;
 
@@ -45,11 +46,12 @@ impl Clone for State {
 
 /// All that one update needs beside the state.
 #[derive(Clone, Copy)]
-pub struct Step {
+pub struct Step<'a> {
     pub rate: f64,
     /// Turns the summed gradient into the mean.
     pub to_mean: f64,
     pub penalty: Penalty,
+    pub limits: Option<&'a Limits>,
     pub n_penalized: usize,
     pub full_batch: bool,
     pub averaged: bool,

@@ -68,6 +68,24 @@ impl Timeline {
         self.active.truncate(count);
     }
 
+    /// Lists the parameters at `places` too, whether or not a row has read them.
+    #[inline]
+    pub fn keep_active<T: Real>(
+        &mut self,
+        state: &mut State,
+        params: &mut [T],
+        n_penalized: usize,
+        places: &[usize],
+    ) {
+        for &at in places {
+            if self.reached[at] != ACTIVE && !self.everything {
+                self.catch_up(state, params, n_penalized, at);
+                self.reached[at] = ACTIVE;
+                self.active.push(at);
+            }
+        }
+    }
+
     pub fn activate_all<T: Real>(
         &mut self,
         state: &mut State,

@@ -1,6 +1,7 @@
 //! From encoded rows to a model that predicts in the table's own terms.
 
 mod levels;
+mod limits;
 mod model;
 mod own_loss;
 mod prediction;

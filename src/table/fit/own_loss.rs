@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::loss::{Loss, probe};
-use crate::objective::penalty::Penalty;
 use crate::objective::{Criterion, Objective, Terms};
 use crate::table::read::family::Family;
 
@@ -50,7 +49,7 @@ impl OwnLoss {
 
 impl Objective for OwnLoss {
     fn terms(&self) -> Terms<'_> {
-        Terms { criterion: Criterion::Scalar(&*self.0), penalty: Penalty::default() }
+        Terms::of(Criterion::Scalar(&*self.0))
     }
 }
 

@@ -36,6 +36,10 @@ impl Scaling {
         }
     }
 
+    pub fn deviation(&self, feature: usize) -> f64 {
+        self.deviations[feature]
+    }
+
     pub fn apply<'a>(&self, mut chunk: Dataset<'a>) -> Dataset<'a> {
         chunk.features.map_values(|j, x| (x - self.means[j]) / self.deviations[j]);
         chunk

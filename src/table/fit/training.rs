@@ -1,21 +1,23 @@
 //! From encoded rows to a fitted table.
 
 use std::fmt;
+use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use nalgebra::DMatrix;
 
 use super::levels::Nesting;
+use super::limits::{self, ColumnLimits};
 use super::model::TableModel;
 use super::own_loss::{OwnLoss, loss_of};
 use super::scaling::Scaling;
 use crate::auto::Auto;
 use crate::data::{Mapped, Source};
 use crate::error::{Error, Result, same_count};
-use crate::inference::{Covariance, Estimator, transform};
+use crate::inference::{Covariance, Estimator};
 use crate::loss::Loss;
 use crate::model::{LinearModel, Model, params_mut_of};
-use crate::objective::{Objective, Terms};
+use crate::objective::{Limit, Objective, Terms};
 use crate::optimizer::{Epoch, Optimizer, Progress, Report};
 use crate::selection::{PenaltyPath, Selection, Validation};
 use crate::stop::StopReason;
@@ -42,6 +44,7 @@ impl From<f64> for Strength {
 /// How to fit a table: by default with [`Auto`], an intercept and no penalty.
 pub struct Training {
     penalties: [Strength; 2],
+    limits: ColumnLimits,
     folds: Option<usize>,
     forward: bool,
     estimator: Option<Estimator>,
@@ -79,6 +82,7 @@ impl Training {
     pub fn new() -> Self {
         Self {
             penalties: [Strength::Fixed(0.0); 2],
+            limits: ColumnLimits::default(),
             folds: None,
             forward: false,
             estimator: None,
@@ -103,6 +107,21 @@ impl Training {
     #[must_use]
     pub fn with_l2(mut self, strength: impl Into<Strength>) -> Self {
         self.penalties[1] = strength.into();
+        self
+    }
+
+    /// Keeps the coefficient of a numeric `column` within `bounds`, in the file's units. See
+    /// [`Objective::with_bounds`].
+    #[must_use]
+    pub fn with_bounds(mut self, column: impl Into<String>, bounds: impl RangeBounds<f64>) -> Self {
+        self.limits.0.push((column.into(), Limit::bounds(bounds)));
+        self
+    }
+
+    /// Multiplies the penalties of a `column`, or of all its levels, by `factor`. Zero leaves it unpenalised.
+    #[must_use]
+    pub fn with_penalty_factor(mut self, column: impl Into<String>, factor: f64) -> Self {
+        self.limits.0.push((column.into(), Limit { factor, ..Limit::NONE }));
         self
     }
 
@@ -217,6 +236,7 @@ impl Training {
             .with_l2(l2);
         let mut model = self.starting_model(data, loss.terms())?;
         let layout = model.layout();
+        let limits = self.limits.resolve(&data.encoding, layout)?;
 
         // Svmlight's features are on one scale already.
         let scaled = self.standardized || (validated && !data.encoding.columns.is_empty());
@@ -232,12 +252,20 @@ impl Training {
             |params: &mut [f64]| scaling.iter().for_each(|scaling| scaling.undo(layout, params));
         let finish = |mut linear: LinearModel| {
             unscale(params_mut_of(&mut linear));
+            limits
+                .iter()
+                .for_each(|limits| limits::snap_to_bounds(limits, params_mut_of(&mut linear)));
             TableModel::new(linear, data.family, own_loss.clone(), data.encoding.clone())
         };
 
-        let mut terms = loss.terms();
+        let scaled_limits = limits
+            .as_ref()
+            .zip(scaling.as_ref())
+            .map(|(limits, scaling)| limits::scaled(limits, scaling, layout));
+        let mut terms =
+            Terms { limits: scaled_limits.as_ref().or(limits.as_ref()), ..loss.terms() };
         let selection =
-            validated.then(|| self.path(data).cross_validate(rows, &loss)).transpose()?;
+            validated.then(|| self.path(data).cross_validate(rows, terms)).transpose()?;
         let mut report = match &selection {
             Some(selection) => {
                 model.clone_from(&selection.model);
@@ -267,11 +295,7 @@ impl Training {
         let settle =
             |params: &mut [f64]| nesting.iter().for_each(|nesting| nesting.settle(layout, params));
         settle(params_mut_of(&mut model));
-        let covariance = covariance.map(|Covariance { mut matrix, .. }| {
-            transform(&mut matrix, settle);
-            transform(&mut matrix, unscale);
-            matrix
-        });
+        let covariance = covariance.map(|found| found.matrix_after(&settle, &unscale));
         let chosen = selection.as_ref().and_then(|Selection { penalty, curve, .. }| {
             curve.iter().find(|point| point.penalty == *penalty).copied()
         });

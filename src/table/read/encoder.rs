@@ -184,7 +184,7 @@ impl<R: Read, T: Real> Parser<T> for Encoder<R, T> {
                 .target
                 .map_or(Ok::<_, Error>(0.0), |column| self.target(column))?;
         }
-        rows.push(self.plan.codebook.row(&self.entries).with_offset(offset), target, weight);
+        rows.push(self.plan.codebook.row(&self.entries).with_offset(offset), &[target], weight);
         Ok(true)
     }
 

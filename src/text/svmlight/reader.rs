@@ -114,7 +114,7 @@ impl<R: Read, T: Real> Parser<T> for Lines<R, T> {
                 continue;
             };
             if let Some(row) = piece.rows.get(self.row) {
-                rows.push(piece.features(self.row), row.target, 1.0);
+                rows.push(piece.features(self.row), &[row.target], 1.0);
                 self.row += 1;
                 return Ok(true);
             }

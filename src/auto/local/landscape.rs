@@ -1,0 +1,263 @@
+//! The objective as a function of the parameters. Each value takes one pass over the data.
+
+use core::cell::Cell;
+
+use super::jacobian::{Jacobian, RowLosses, with_present_rows};
+use super::quadratic::{Corners, Curvature, Position};
+use super::sums::{self, CurvaturePass, StandIn};
+use crate::data::{Source, scan_numbered};
+use crate::error::{Error, Result};
+use crate::kernel::{self, Real};
+use crate::model::{ErasedModel, Scratch, Sums, accumulate};
+use crate::numeric::triangle::Triangle;
+use crate::objective::{TargetCheck, Terms};
+use crate::portable::*;
+
+/// The most parameters whose matrix is held. It then takes 32 MiB.
+const MAX_MATRIX_PARAMS: usize = 2048;
+/// The matrix may take this many multiply-adds for each one of the gradient's. Matrix products are so
+/// much faster that this costs about as much as the steps that it saves.
+const MAX_MATRIX_COST: usize = 2048;
+/// A smaller scale counts as this, so that an objective which falls to zero ends before it underflows.
+const LEAST_SCALE: f64 = 1e-100;
+/// The relative rounding error of a summed loss.
+const SUM_NOISE: f64 = 4e-15;
+/// On a straight loss, no row counts as closer to its kink than this fraction of a typical row. Rows
+/// that are nearer would hold the fit where it is.
+const LEAST_STRAIGHT_LOSS: f64 = 0.1;
+
+pub struct Landscape<'a, T> {
+    data: &'a dyn Source<T>,
+    pub terms: Terms<'a>,
+    pub corners: Vec<Corners>,
+    n_penalized: usize,
+    /// The rows that have weight, over all workers, and their weight.
+    pub rows: f64,
+    weight: f64,
+    n_active: usize,
+    pub has_matrices: bool,
+    stand_in: StandIn,
+    passes: Cell<f64>,
+}
+
+impl<'a, T: Real> Landscape<'a, T> {
+    /// Checks the data against the model and the loss.
+    pub fn new(
+        model: &dyn ErasedModel<T>,
+        data: &'a dyn Source<T>,
+        terms: Terms<'a>,
+    ) -> Result<Self> {
+        let (sizes, n_params) = (model.sizes(), model.values().len());
+        let mut targets = TargetCheck::new(terms.criterion);
+        let (mut reads, mut places) = (0.0, Vec::new());
+        scan_numbered(data, sizes.n_features, |chunk, first_row| {
+            let (batch, rows_before) = (chunk.batch(), targets.rows);
+            targets.add(batch, first_row)?;
+            places.clear();
+            batch.present().take(1).for_each(|at| model.list_active(batch.row(at), &mut places));
+            reads += places.len() as f64 * (targets.rows - rows_before) as f64;
+            Ok(())
+        })?;
+        let mut totals = [targets.rows as f64, targets.weight, reads];
+        data.all_reduce(&mut totals)?;
+        let [rows, weight, reads] = totals;
+        if rows == 0.0 {
+            return Err(Error::Empty);
+        }
+        let n_active = (reads / rows) as usize;
+        let has_matrices =
+            n_params <= MAX_MATRIX_PARAMS && sizes.n_outputs * n_active <= MAX_MATRIX_COST;
+        let corners = |at: usize| {
+            let l1 = if at < sizes.n_penalized { terms.penalty_of(at).l1 } else { 0.0 };
+            Corners { limit: terms.limit(at).rounded::<T>(), l1 }
+        };
+        Ok(Self {
+            data,
+            terms,
+            corners: (0..n_params).map(corners).collect(),
+            n_penalized: sizes.n_penalized,
+            rows,
+            weight,
+            n_active,
+            has_matrices,
+            stand_in: StandIn::default(),
+            passes: Cell::new(data.in_memory().is_none().into()),
+        })
+    }
+
+    /// The passes made since the last call of this.
+    pub fn take_passes(&self) -> f64 {
+        self.passes.take()
+    }
+
+    /// The value and the gradient at `params`, as the model rounds them.
+    pub fn evaluate(
+        &self,
+        model: &mut dyn ErasedModel<T>,
+        mut params: Vec<f64>,
+    ) -> Result<Position> {
+        self.begin_pass(model, &mut params);
+        let (mut sums, mut scratch) = (Sums::new(params.len()), Scratch::default());
+        self.data.scan(&mut |chunk| {
+            with_present_rows(chunk, |rows| {
+                model.score(&mut |scorer| {
+                    accumulate(scorer, &self.terms.criterion, rows, &mut sums, &mut scratch)
+                });
+            });
+            Ok(())
+        })?;
+        let means = sums.into_means(self.data)?;
+        Ok(self.penalized(params, means.value(0), means.into_gradient()))
+    }
+
+    /// Like [`evaluate`](Self::evaluate), with the curvature.
+    pub fn measure(
+        &mut self,
+        model: &mut dyn ErasedModel<T>,
+        mut params: Vec<f64>,
+    ) -> Result<(Position, Curvature)> {
+        self.begin_pass(model, &mut params);
+        let Self { stand_in, has_matrices, n_active, .. } = *self;
+        let pass = CurvaturePass {
+            model,
+            criterion: self.terms.criterion,
+            stand_in,
+            has_matrices,
+            n_active,
+        };
+        let mut means = Vec::new();
+        self.data.scan(&mut |chunk| {
+            let sums = with_present_rows(chunk, |rows| pass.sum(rows));
+            if means.is_empty() {
+                means = sums
+            } else {
+                kernel::add_scaled(&mut means, 1.0, &sums)
+            }
+            Ok(())
+        })?;
+        means.resize(pass.n_sums(), 0.0);
+        self.data.all_reduce(&mut means)?;
+        let per_weight = self.weight.recip();
+        means.iter_mut().for_each(|sum| *sum *= per_weight);
+        let is_finite = kernel::all_finite(&means);
+        let means = pass.split(&mut means);
+
+        let straight = means.totals[sums::STRAIGHT];
+        let straight_share =
+            if straight > 0.0 { straight / means.totals[sums::SLOPED] } else { 0.0 };
+        if is_finite && straight > 0.0 && stand_in.share == 0.0 {
+            self.stand_in_for(straight_share, means.totals[sums::STRAIGHT_LOSS] / straight);
+            if self.stand_in.share > 0.0 {
+                return self.measure(model, params);
+            }
+        }
+        let loss = if is_finite { means.totals[sums::LOSS] } else { f64::INFINITY };
+        let gradient = means.gradient[..params.len()].to_vec();
+        let curvature = Curvature { straight_share, ..self.curvature(&params, means) };
+        Ok((self.penalized(params, loss, gradient), curvature))
+    }
+
+    /// Sets the curvature of straight losses for the coming passes. The more rows have a curvature of their
+    /// own, the less is needed, and Newton's method converges the faster.
+    pub fn stand_in_for(&mut self, straight_share: f64, typical_loss: f64) {
+        self.stand_in = StandIn {
+            share: straight_share.powi(2),
+            least_loss: LEAST_STRAIGHT_LOSS * typical_loss,
+        };
+    }
+
+    fn begin_pass(&self, model: &mut dyn ErasedModel<T>, params: &mut [f64]) {
+        self.passes.set(self.passes.get() + 1.0);
+        for (held, param) in model.values_mut().iter_mut().zip(params) {
+            *held = T::narrow(*param);
+            *param = held.widen();
+        }
+    }
+
+    fn penalized(&self, params: Vec<f64>, loss: f64, mut gradient: Vec<f64>) -> Position {
+        let weights = &params[..self.n_penalized];
+        for (at, weight) in weights.iter().enumerate().filter(|_| self.terms.penalty.l2 > 0.0) {
+            gradient[at] += self.terms.penalty_of(at).l2 * weight;
+        }
+        let value = loss + self.terms.penalty_value(weights);
+        let is_finite =
+            value.is_finite() && kernel::all_finite(&gradient) && kernel::all_finite(&params);
+        Position { value: if is_finite { value } else { f64::INFINITY }, params, gradient }
+    }
+
+    fn curvature(&self, params: &[f64], means: sums::Parts) -> Curvature {
+        let (size, stride) = (params.len(), Triangle::stride_for(params.len()));
+        let spacing = if self.has_matrices { stride + 1 } else { 1 };
+        for at in (0..self.n_penalized).filter(|_| self.terms.penalty.l2 > 0.0) {
+            means.hessian[at * spacing] += self.terms.penalty_of(at).l2;
+        }
+        let has_excess = kernel::largest(means.excess) > 0.0;
+        if has_excess {
+            kernel::add_scaled(means.excess, 1.0, means.hessian);
+        }
+        let magnitude: &[f64] = if has_excess { means.excess } else { means.hessian };
+        let diagonal = Vec::from_iter((0..size).map(|at| magnitude[at * spacing].max(0.0)));
+        let triangle = |values: &[f64]| Triangle { size, stride, values: values.to_vec() };
+
+        let of_output =
+            |&[squares, sizes]: &[f64; 2]| if sizes > 0.0 { 0.5 * squares / sizes } else { 0.0 };
+        let scale = means.by_output.iter().map(of_output).sum::<f64>()
+            + self.terms.penalty_value(&params[..self.n_penalized]);
+        let terms: f64 =
+            params.iter().zip(&diagonal).map(|(param, own)| param.abs() * own.sqrt()).sum();
+        Curvature {
+            hessian: self.has_matrices.then(|| triangle(means.hessian)),
+            magnitude: has_excess.then(|| triangle(magnitude)),
+            diagonal,
+            scale: scale.max(LEAST_SCALE),
+            rounding: T::default_epsilon().widen()
+                * terms.max(means.totals[sums::SQUARED_OUTPUTS].sqrt()),
+            straight_share: 0.0,
+        }
+    }
+
+    /// The rounding error of the objective near this point.
+    pub fn noise(&self, at: &Position, curvature: &Curvature) -> f64 {
+        SUM_NOISE * at.value.abs() + 4.0 * curvature.rounding * (curvature.scale / self.rows).sqrt()
+    }
+
+    /// How far the objective falls from one point to another. If their values differ only by `noise`, the
+    /// trapezoid rule finds that from their gradients.
+    pub fn fall(&self, from: &Position, to: &Position, noise: f64) -> f64 {
+        let by_values = from.value - to.value;
+        if by_values.abs() > noise {
+            return by_values;
+        }
+        let part = |at: usize| {
+            let (old, new) = (from.params[at], to.params[at]);
+            0.5 * (from.gradient[at] + to.gradient[at]) * (old - new)
+                + self.corners[at].l1 * (old.abs() - new.abs())
+        };
+        (0..from.params.len()).map(part).sum()
+    }
+
+    /// Says why the objective is not finite at the model's parameters.
+    pub fn explain_start(&self, model: &dyn ErasedModel<T>) -> Error {
+        let (mut jacobian, mut losses) = (Jacobian::default(), RowLosses::default());
+        let found = scan_numbered(self.data, model.sizes().n_features, |chunk, first_row| {
+            let batch = chunk.batch();
+            jacobian.prepare(model, batch, true);
+            batch.present().try_for_each(|at| {
+                jacobian.measure(model, batch.slice(at..at + 1), &mut losses.outputs);
+                losses.evaluate(self.terms.criterion, batch.slice(at..at + 1));
+                let numbers = [
+                    ("the prediction", &losses.outputs),
+                    ("the loss", &losses.values),
+                    ("the model's derivative", &jacobian.values),
+                    ("the loss's derivative", &losses.slopes),
+                    ("the loss's curvature", &losses.curvatures),
+                ];
+                let culprit = numbers.into_iter().find(|(_, numbers)| !kernel::all_finite(numbers));
+                culprit.map_or(Ok(()), |(what, _)| {
+                    Err(Error::Start { what, row: Some(first_row + at) })
+                })
+            })
+        });
+        found.err().unwrap_or(Error::Start { what: "the objective, or its curvature,", row: None })
+    }
+}

@@ -1,0 +1,150 @@
+//! Parameters that the data does not fix, where a fit has come to rest.
+//!
+//! A fit that runs off without end loses curvature as it goes. Either a parameter stops changing the loss,
+//! as a weight does once it separates its rows. Or it comes to act just as others do, as `a` and `k` do in
+//! `a·x / (k + x)` when both grow.
+
+use super::landscape::Landscape;
+use super::quadratic::{Curvature, Metric, Position};
+use crate::error::Result;
+use crate::kernel::Real;
+use crate::model::ErasedModel;
+use crate::portable::*;
+use crate::stop::StopReason;
+
+/// A curvature, or a change of the objective, has vanished if this fraction is left.
+const VANISHED: f64 = 1e-10;
+/// A parameter depends on others if they leave it less than this fraction of its curvature.
+const DEPENDENT: f64 = 1e-11;
+/// It has come to do so if it once had this many times as much to itself.
+const ONCE_INDEPENDENT: f64 = 1e4;
+/// A parameter takes part in a direction if its term is at least this fraction of the leading one.
+const TAKES_PART: f64 = 1e-3;
+/// A parameter has run off if it has grown by this factor.
+const GROWN: f64 = 10.0;
+/// No likelihood is as high as the negative of this.
+const BOTTOMLESS: f64 = -1e100;
+
+/// What has to be remembered of the way that a fit has come.
+pub struct Trail {
+    start: Vec<f64>,
+    /// The largest fraction of its curvature that each parameter has had to itself.
+    independence: Vec<f64>,
+}
+
+/// Each free parameter's number, and the fraction of its curvature that the earlier ones leave to it.
+fn independence<'a>(
+    metric: &'a Metric,
+    curvature: &'a Curvature,
+) -> impl Iterator<Item = (usize, f64)> + 'a {
+    let of = move |(i, &at): (usize, &usize)| {
+        Some((at, metric.triangle()?.diagonal(i).powi(2) / curvature.diagonal[at]))
+    };
+    metric.free.iter().enumerate().filter_map(of)
+}
+
+/// Whether some parameter depends on the others.
+pub fn is_singular(metric: &Metric, curvature: &Curvature) -> bool {
+    independence(metric, curvature).any(|(_, share)| share < DEPENDENT)
+}
+
+impl Trail {
+    pub fn new(start: &Position) -> Self {
+        Self { start: start.params.clone(), independence: vec![0.0; start.params.len()] }
+    }
+
+    pub fn note(&mut self, metric: &Metric, curvature: &Curvature) {
+        for (at, share) in independence(metric, curvature) {
+            self.independence[at] = self.independence[at].max(share);
+        }
+    }
+
+    /// What is wrong with the `end` of the fit, if anything, and the parameters to blame. `largest` has
+    /// the most curvature that each has had.
+    pub fn diagnose<T: Real>(
+        &self,
+        (landscape, model): (&Landscape<T>, &mut dyn ErasedModel<T>),
+        (end, curvature, metric): (&Position, &Curvature, &Metric),
+        largest: &[f64],
+    ) -> Result<Option<(StopReason, Vec<usize>)>> {
+        let all = 0..self.start.len();
+        let has_grown = |&at: &usize| end.params[at].abs() > GROWN * self.start[at].abs();
+        // A learned noise level shrinks without end if the model fits its rows exactly.
+        let has_fitted_rounding = end.value < 0.0
+            && curvature.scale > -VANISHED * end.value
+            && curvature.rounding.powi(2) > TAKES_PART * curvature.scale;
+        if has_fitted_rounding || end.value < BOTTOMLESS {
+            let noise_levels = all.clone().filter(|&at| {
+                !has_fitted_rounding || curvature.diagonal[at] * VANISHED < curvature.scale
+            });
+            return Ok(Some((StopReason::Unbounded, noise_levels.filter(has_grown).collect())));
+        }
+        let merged = Vec::from_iter(self.merged(metric, curvature).into_iter().filter(has_grown));
+        if !merged.is_empty() {
+            return Ok(Some((StopReason::Unbounded, merged)));
+        }
+
+        let has_vanished = |&at: &usize| {
+            let (corners, own) = (landscape.corners[at], curvature.diagonal[at]);
+            let size = end.params[at].abs().max(self.start[at].abs());
+            let is_faint = own * size * size <= VANISHED * curvature.scale;
+            let was_always_faint =
+                self.start[at] != 0.0 && own * size * size <= VANISHED.powi(2) * curvature.scale;
+            let is_held = corners.l1 > 0.0 || corners.limit.low == corners.limit.high;
+            !is_held && is_faint && (own <= VANISHED * largest[at] || was_always_faint)
+        };
+        let (mut moved, mut idle): (Vec<usize>, Vec<usize>) =
+            all.filter(has_vanished).partition(|&at| {
+                curvature.diagonal[at] < VANISHED * largest[at] && end.params[at] != self.start[at]
+            });
+        if !moved.is_empty() {
+            // It gives whether the objective rises if these parameters go this multiple of their way.
+            let mut rises_at = |multiple: f64| {
+                let mut params = end.params.clone();
+                for &at in &moved {
+                    let way = end.params[at] - self.start[at];
+                    params[at] = landscape.corners[at].limit.clamp(self.start[at] + multiple * way);
+                }
+                let rise = landscape.evaluate(model, params)?.value - end.value;
+                Ok(rise > VANISHED * curvature.scale + landscape.noise(end, curvature))
+            };
+            let is_inside = |&at: &usize| {
+                let limit = landscape.corners[at].limit;
+                (if end.params[at] > self.start[at] { limit.high } else { limit.low }).is_infinite()
+            };
+            match (rises_at(0.0)?, rises_at(2.0)?) {
+                (false, _) => idle.append(&mut moved),
+                (true, false) if moved.iter().any(is_inside) => {
+                    return Ok(Some((StopReason::Unbounded, moved)));
+                }
+                _ => {}
+            }
+        }
+        // A column of zeros is no fault of a linear model, and its weight stays as it is.
+        let is_excused = model.form().is_some() && idle.len() < self.start.len();
+        idle.sort_unstable();
+        Ok((!idle.is_empty() && !is_excused && end.value != 0.0)
+            .then_some((StopReason::NoEffect, idle)))
+    }
+
+    /// The parameters that take part in a dependence which the fit did not always have.
+    fn merged(&self, metric: &Metric, curvature: &Curvature) -> Vec<usize> {
+        let Some(root) = metric.triangle() else { return Vec::new() };
+        let mut merged = Vec::new();
+        for (i, (last, share)) in independence(metric, curvature).enumerate() {
+            if share < DEPENDENT && self.independence[last] > ONCE_INDEPENDENT * DEPENDENT {
+                let size = |at: usize| curvature.diagonal[at].sqrt();
+                let direction = root.null_direction(i);
+                let terms = metric.free.iter().zip(direction);
+                merged.extend(
+                    terms
+                        .filter(|&(&at, part)| part.abs() * size(at) >= TAKES_PART * size(last))
+                        .map(|(&at, _)| at),
+                );
+            }
+        }
+        merged.sort_unstable();
+        merged.dedup();
+        merged
+    }
+}
