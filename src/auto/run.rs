@@ -3,7 +3,7 @@
 use alloc::rc::Rc;
 
 use super::choice::may_have_proof;
-use super::local::LocalSolver;
+use super::local::LocalRun;
 use super::problem::RowSet;
 use super::reduce::Reduced;
 use super::solver::{Accuracy, Ending, Solver};
@@ -60,7 +60,7 @@ fn choose_run<'a, T: Real>(
             return Ok(Box::new(run));
         }
     }
-    Ok(Box::new(LocalSolver::new(model, data, terms, accuracy)?))
+    Ok(Box::new(LocalRun::new(model, data, terms, accuracy)?))
 }
 
 /// Runs `work` with the basis of a linear `model` on `loan`.

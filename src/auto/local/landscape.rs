@@ -5,12 +5,13 @@ use core::cell::Cell;
 use super::jacobian::{Jacobian, RowLosses, with_present_rows};
 use super::quadratic::{Corners, Curvature, Position};
 use super::sums::{self, CurvaturePass, StandIn};
-use crate::data::{Source, scan_numbered};
+use crate::auto::problem::{Envelope, LossKind, Prober};
+use crate::data::{Mapped, Source, scan_numbered};
 use crate::error::{Error, Result};
 use crate::kernel::{self, Real};
 use crate::model::{ErasedModel, Scratch, Sums, accumulate};
 use crate::numeric::triangle::Triangle;
-use crate::objective::{TargetCheck, Terms};
+use crate::objective::{Criterion, TargetCheck, Terms};
 use crate::portable::*;
 
 /// The most parameters whose matrix is held. It then takes 32 MiB.
@@ -19,15 +20,12 @@ const MAX_MATRIX_PARAMS: usize = 2048;
 /// much faster that this costs about as much as the steps that it saves.
 const MAX_MATRIX_COST: usize = 2048;
 /// A smaller scale counts as this, so that an objective which falls to zero ends before it underflows.
-const LEAST_SCALE: f64 = 1e-100;
+pub const LEAST_SCALE: f64 = 1e-100;
 /// The relative rounding error of a summed loss.
 const SUM_NOISE: f64 = 4e-15;
-/// On a straight loss, no row counts as closer to its kink than this fraction of a typical row. Rows
-/// that are nearer would hold the fit where it is.
-const LEAST_STRAIGHT_LOSS: f64 = 0.1;
 
-pub struct Landscape<'a, T> {
-    data: &'a dyn Source<T>,
+pub struct Landscape<'a, T: Real> {
+    data: Mapped<'a, T>,
     pub terms: Terms<'a>,
     pub corners: Vec<Corners>,
     n_penalized: usize,
@@ -36,21 +34,19 @@ pub struct Landscape<'a, T> {
     weight: f64,
     n_active: usize,
     pub has_matrices: bool,
-    stand_in: StandIn,
+    pub stand_in: StandIn,
+    /// The `μ` of the envelope that takes the loss's place. Zero is the loss itself.
+    pub smoothing: f64,
     passes: Cell<f64>,
 }
 
 impl<'a, T: Real> Landscape<'a, T> {
     /// Checks the data against the model and the loss.
-    pub fn new(
-        model: &dyn ErasedModel<T>,
-        data: &'a dyn Source<T>,
-        terms: Terms<'a>,
-    ) -> Result<Self> {
+    pub fn new(model: &dyn ErasedModel<T>, data: Mapped<'a, T>, terms: Terms<'a>) -> Result<Self> {
         let (sizes, n_params) = (model.sizes(), model.values().len());
         let mut targets = TargetCheck::new(terms.criterion);
         let (mut reads, mut places) = (0.0, Vec::new());
-        scan_numbered(data, sizes.n_features, |chunk, first_row| {
+        scan_numbered(&data, sizes.n_features, |chunk, first_row| {
             let (batch, rows_before) = (chunk.batch(), targets.rows);
             targets.add(batch, first_row)?;
             places.clear();
@@ -72,6 +68,7 @@ impl<'a, T: Real> Landscape<'a, T> {
             Corners { limit: terms.limit(at).rounded::<T>(), l1 }
         };
         Ok(Self {
+            passes: Cell::new(data.in_memory().is_none().into()),
             data,
             terms,
             corners: (0..n_params).map(corners).collect(),
@@ -81,7 +78,7 @@ impl<'a, T: Real> Landscape<'a, T> {
             n_active,
             has_matrices,
             stand_in: StandIn::default(),
-            passes: Cell::new(data.in_memory().is_none().into()),
+            smoothing: 0.0,
         })
     }
 
@@ -100,13 +97,15 @@ impl<'a, T: Real> Landscape<'a, T> {
         let (mut sums, mut scratch) = (Sums::new(params.len()), Scratch::default());
         self.data.scan(&mut |chunk| {
             with_present_rows(chunk, |rows| {
-                model.score(&mut |scorer| {
-                    accumulate(scorer, &self.terms.criterion, rows, &mut sums, &mut scratch)
+                self.with_criterion(|loss| {
+                    model.score(&mut |scorer| {
+                        accumulate(scorer, &loss, rows, &mut sums, &mut scratch)
+                    })
                 });
             });
             Ok(())
         })?;
-        let means = sums.into_means(self.data)?;
+        let means = sums.into_means(&self.data)?;
         Ok(self.penalized(params, means.value(0), means.into_gradient()))
     }
 
@@ -127,7 +126,9 @@ impl<'a, T: Real> Landscape<'a, T> {
         };
         let mut means = Vec::new();
         self.data.scan(&mut |chunk| {
-            let sums = with_present_rows(chunk, |rows| pass.sum(rows));
+            let sums = with_present_rows(chunk, |rows| {
+                self.with_criterion(|criterion| CurvaturePass { criterion, ..pass }.sum(rows))
+            });
             if means.is_empty() {
                 means = sums
             } else {
@@ -145,25 +146,40 @@ impl<'a, T: Real> Landscape<'a, T> {
         let straight = means.totals[sums::STRAIGHT];
         let straight_share =
             if straight > 0.0 { straight / means.totals[sums::SLOPED] } else { 0.0 };
+        let straight_loss =
+            if straight > 0.0 { means.totals[sums::STRAIGHT_LOSS] / straight } else { 0.0 };
         if is_finite && straight > 0.0 && stand_in.share == 0.0 {
-            self.stand_in_for(straight_share, means.totals[sums::STRAIGHT_LOSS] / straight);
+            self.stand_in = StandIn::new(straight_share, straight_loss);
             if self.stand_in.share > 0.0 {
                 return self.measure(model, params);
             }
         }
         let loss = if is_finite { means.totals[sums::LOSS] } else { f64::INFINITY };
         let gradient = means.gradient[..params.len()].to_vec();
-        let curvature = Curvature { straight_share, ..self.curvature(&params, means) };
+        let curvature =
+            Curvature { straight_share, straight_loss, ..self.curvature(&params, means) };
         Ok((self.penalized(params, loss, gradient), curvature))
     }
 
-    /// Sets the curvature of straight losses for the coming passes. The more rows have a curvature of their
-    /// own, the less is needed, and Newton's method converges the faster.
-    pub fn stand_in_for(&mut self, straight_share: f64, typical_loss: f64) {
-        self.stand_in = StandIn {
-            share: straight_share.powi(2),
-            least_loss: LEAST_STRAIGHT_LOSS * typical_loss,
-        };
+    /// Whether the loss is convex, has one prediction, and has kinks. It takes a pass over the targets.
+    pub fn has_convex_kinks(&self) -> Result<bool> {
+        let mut prober = Prober::new(self.terms.criterion);
+        self.data.scan(&mut |chunk| {
+            prober.add(chunk.batch_in_place());
+            Ok(())
+        })?;
+        let (shape, _) = prober.finish(&self.data)?;
+        Ok(shape.kind == LossKind::Kinked && shape.is_convex)
+    }
+
+    /// Shows `work` the loss at the present smoothing.
+    fn with_criterion<R>(&self, work: impl FnOnce(Criterion) -> R) -> R {
+        match (self.terms.criterion, self.smoothing) {
+            (Criterion::Scalar(loss), smoothing) if smoothing > 0.0 => {
+                work(Criterion::Scalar(&Envelope { loss, smoothing }))
+            }
+            (criterion, _) => work(criterion),
+        }
     }
 
     fn begin_pass(&self, model: &mut dyn ErasedModel<T>, params: &mut [f64]) {
@@ -191,7 +207,7 @@ impl<'a, T: Real> Landscape<'a, T> {
         for at in (0..self.n_penalized).filter(|_| self.terms.penalty.l2 > 0.0) {
             means.hessian[at * spacing] += self.terms.penalty_of(at).l2;
         }
-        let has_excess = kernel::largest(means.excess) > 0.0;
+        let has_excess = means.excess.iter().fold(false, |any, &entry| any | (entry != 0.0));
         if has_excess {
             kernel::add_scaled(means.excess, 1.0, means.hessian);
         }
@@ -212,7 +228,8 @@ impl<'a, T: Real> Landscape<'a, T> {
             scale: scale.max(LEAST_SCALE),
             rounding: T::default_epsilon().widen()
                 * terms.max(means.totals[sums::SQUARED_OUTPUTS].sqrt()),
-            straight_share: 0.0,
+            square_slope: means.by_output.iter().map(|[squares, _]| squares).sum(),
+            ..Curvature::default()
         }
     }
 
@@ -236,10 +253,25 @@ impl<'a, T: Real> Landscape<'a, T> {
         (0..from.params.len()).map(part).sum()
     }
 
+    /// The objective's slope along `step`, just before it reaches `point`. Only the parameters that are
+    /// `still_moving` count.
+    pub fn slope_before(
+        &self,
+        point: &Position,
+        step: &[f64],
+        still_moving: impl Fn(usize) -> bool,
+    ) -> f64 {
+        let part = |at: usize| {
+            let side = if point.params[at] == 0.0 { -step[at] } else { point.params[at] };
+            (point.gradient[at] + self.corners[at].l1.copysign(side)) * step[at]
+        };
+        (0..step.len()).filter(|&at| still_moving(at)).map(part).sum()
+    }
+
     /// Says why the objective is not finite at the model's parameters.
     pub fn explain_start(&self, model: &dyn ErasedModel<T>) -> Error {
         let (mut jacobian, mut losses) = (Jacobian::default(), RowLosses::default());
-        let found = scan_numbered(self.data, model.sizes().n_features, |chunk, first_row| {
+        let found = scan_numbered(&self.data, model.sizes().n_features, |chunk, first_row| {
             let batch = chunk.batch();
             jacobian.prepare(model, batch, true);
             batch.present().try_for_each(|at| {

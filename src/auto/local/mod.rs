@@ -2,12 +2,13 @@
 //!
 //! It is Levenberg and Marquardt's method on the Gauss–Newton matrix `Σ JᵀCJ`. There `J` is a row's
 //! Jacobian, and `C` is the loss's curvature in the row's outputs. Where that matrix is too large, or
-//! describes the objective badly, as at a kink, rounds of L-BFGS take over.
+//! describes the objective badly, rounds of L-BFGS take over. A convex loss with kinks is smoothed instead.
 //!
 //! | file | job |
 //! | --- | --- |
 //! | `solver` | the loop, and when it ends. Start reading here |
-//! | `damped`, `quasi_newton` | the two kinds of step |
+//! | `run` | the solver's link to the model |
+//! | `damped`, `quasi_newton`, `sharpening` | the three kinds of step |
 //! | `stationary` | recognising a minimum at a kink |
 //! | `undetermined` | naming parameters that have no effect, or that run off |
 //! | `quadratic` | the objective's quadratic model, and its minimum |
@@ -18,10 +19,12 @@ mod jacobian;
 mod landscape;
 mod quadratic;
 mod quasi_newton;
+mod run;
+mod sharpening;
 mod solver;
 mod stationary;
 mod sums;
 mod undetermined;
 
 pub(crate) use jacobian::{Jacobian, RowLosses, with_present_rows};
-pub(super) use solver::LocalSolver;
+pub(super) use run::LocalRun;

@@ -71,8 +71,12 @@ pub struct Curvature {
     pub scale: f64,
     /// The rounding error of a prediction, in units whose square is a loss.
     pub rounding: f64,
+    /// The mean of the squares of the loss's slopes.
+    pub square_slope: f64,
     /// Among the outputs that have a slope, the share on which the loss is straight.
     pub straight_share: f64,
+    /// The typical loss of those.
+    pub straight_loss: f64,
 }
 
 /// A positive definite model of the curvature, for some of the parameters.

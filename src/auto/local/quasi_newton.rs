@@ -5,7 +5,6 @@
 
 use super::landscape::Landscape;
 use super::quadratic::{Corners, Curvature, Metric, Position};
-use super::stationary::Neighbours;
 use crate::error::Result;
 use crate::kernel::{self, Real};
 use crate::model::ErasedModel;
@@ -34,7 +33,6 @@ pub struct Round {
     /// How far the objective had fallen after each step.
     falls: Vec<f64>,
     max_steps: usize,
-    pub neighbours: Neighbours,
 }
 
 impl Round {
@@ -46,7 +44,6 @@ impl Round {
             stretch: 1.0,
             falls: vec![0.0],
             max_steps: (STEPS_PER_PAIR * pairs).min(STEPS_PER_PARAM * n_params),
-            neighbours: Neighbours::new(pairs.min(4 * n_params + PAIRS.0)),
         }
     }
 
@@ -111,12 +108,8 @@ impl Round {
                     }
                 };
                 let trial = landscape.evaluate(model, (0..corners.len()).map(moved).collect())?;
-                self.neighbours.add(&trial);
-                let slope = |at: usize| {
-                    (trial.gradient[at] + corners[at].l1.copysign(trial.params[at])) * direction[at]
-                };
                 let slope =
-                    (0..corners.len()).filter(|&at| trial.params[at] != ends[at]).map(slope).sum();
+                    landscape.slope_before(&trial, &direction, |at| trial.params[at] != ends[at]);
                 let value = trial.value;
                 Ok((trial, value, slope))
             })?;

@@ -4,22 +4,23 @@ use super::damped::{Accepted, Marquardt};
 use super::landscape::Landscape;
 use super::quadratic::{Curvature, Position, Proposal};
 use super::quasi_newton::Round;
+use super::sharpening::{Sharpening, SolvedStage};
+use super::stationary::is_stationary;
+use super::sums::StandIn;
 use super::undetermined::{Trail, is_singular};
 use crate::auto::solver::{Accuracy, KINKED_TOLERANCE, SMOOTH_TOLERANCE};
-use crate::data::Source;
 use crate::error::Result;
 use crate::kernel::Real;
-use crate::model::{ErasedModel, LinearForm};
+use crate::model::ErasedModel;
 use crate::numeric::shuffle::random_at;
-use crate::objective::Terms;
-use crate::optimizer::fitting::BorrowingRun;
-use crate::optimizer::{Epoch, Report};
 use crate::portable::*;
 use crate::stop::StopReason;
 
 /// A small problem is solved until the gain that is left is this fraction of the scale. The parameters
 /// then have about ten digits.
 const ALL_DIGITS: f64 = 1e-19;
+/// Dependent parameters turn rounding errors into gains of up to this fraction.
+const ALL_DIGITS_IF_SINGULAR: f64 = 1e-15;
 /// It is small if it has at most this many rows. A larger one is solved to a thousandth of a standard error.
 const SMALL_ROWS: f64 = 1e5;
 /// A gain is trusted only if the last step kept this fraction of every pivot. On the way to infinity, each
@@ -31,31 +32,44 @@ const JUDGED_STEPS: u32 = 8;
 /// gains this fraction of what they all did.
 const SLOW: f64 = 1e-2;
 /// A round ends when its gains are this fraction of the tolerance. What is left can be many times those.
-const ROUND_MARGIN: f64 = 1e-2;
-/// For this many parameters or fewer, L-BFGS converges fast even at kinks, and goes on to this fraction.
+const MARGIN: f64 = 1e-2;
+/// For this many parameters or fewer, more digits are cheap even at kinks, so it goes on to this fraction.
 const FEW_PARAMS: (usize, f64) = (32, 1e-10);
-/// A loss counts as kinked if it is straight for this share of the rows.
-const MOSTLY_STRAIGHT: f64 = 0.9;
+/// A finer envelope would be lost in rounding.
+const FINEST_SMOOTHING: f64 = 1e-8;
+/// A loss may be kinked if it is straight for this share of the rows.
+const MOSTLY_STRAIGHT: f64 = 0.5;
 /// To leave a saddle, each parameter is changed by up to this fraction.
 const NUDGE: f64 = 1e-2;
 
-pub struct LocalSolver<'a, T> {
-    landscape: Landscape<'a, T>,
+pub struct LocalSolver<'a, T: Real> {
+    pub landscape: Landscape<'a, T>,
     accuracy: Accuracy,
     position: Position,
     /// It is that of the position, except during a round.
     curvature: Curvature,
-    /// The diagonal of the factor at the last position where the gain was small.
+    /// The diagonal of the factor at the last position.
     last_pivots: Vec<f64>,
     marquardt: Marquardt,
     /// The damped steps that have been taken, and what those that are not yet judged have gained.
     steps: u32,
     recent_fall: f64,
-    round: Option<Round>,
+    phase: Phase,
+    /// Whether to try sharpening. It is `None` until the loss has been probed.
+    may_sharpen: Option<bool>,
     trail: Trail,
     /// Where the fit had come to rest, before it was nudged.
     before_nudge: Option<Position>,
-    blamed: Vec<usize>,
+    pub blamed: Vec<usize>,
+}
+
+/// The kind of step that comes next.
+#[derive(Default)]
+enum Phase {
+    #[default]
+    Damped,
+    QuasiNewton(Box<Round>),
+    Sharpening(Sharpening),
 }
 
 /// How a series of steps has ended.
@@ -65,27 +79,17 @@ enum Rest {
 }
 
 impl<'a, T: Real> LocalSolver<'a, T> {
-    /// Measures the objective at the model's parameters, once they are within their bounds.
+    /// Measures the objective at `start`, which is within the bounds.
     pub fn new(
+        mut landscape: Landscape<'a, T>,
         model: &mut dyn ErasedModel<T>,
-        data: &'a dyn Source<T>,
-        terms: Terms<'a>,
+        start: Vec<f64>,
         accuracy: Accuracy,
     ) -> Result<Self> {
-        let mut landscape = Landscape::new(model, data, terms)?;
-        let given = model.values().to_vec();
-        let start = given
-            .iter()
-            .zip(&landscape.corners)
-            .map(|(param, own)| own.limit.clamp(param.widen()))
-            .collect();
-        let measured =
-            landscape.measure(model, start).and_then(|found| match found.0.value.is_finite() {
-                true => Ok(found),
-                false => Err(landscape.explain_start(model)),
-            });
-        let (position, curvature) =
-            measured.inspect_err(|_| model.values_mut().copy_from_slice(&given))?;
+        let (position, curvature) = landscape.measure(model, start)?;
+        if !position.value.is_finite() {
+            return Err(landscape.explain_start(model));
+        }
         Ok(Self {
             landscape,
             accuracy,
@@ -93,8 +97,9 @@ impl<'a, T: Real> LocalSolver<'a, T> {
             marquardt: Marquardt::new(&curvature),
             steps: 0,
             recent_fall: 0.0,
-            round: None,
-            trail: Trail::new(&position),
+            phase: Phase::Damped,
+            may_sharpen: None,
+            trail: Trail::new(&position, &curvature),
             before_nudge: None,
             blamed: Vec::new(),
             position,
@@ -102,31 +107,36 @@ impl<'a, T: Real> LocalSolver<'a, T> {
         })
     }
 
-    /// Takes one step, or says why there are no more to take.
-    fn advance(&mut self, model: &mut dyn ErasedModel<T>) -> Result<Option<StopReason>> {
+    /// The lowest point so far.
+    pub fn best(&self) -> &Position {
+        let earlier =
+            self.before_nudge.as_ref().filter(|earlier| earlier.value < self.position.value);
+        earlier.unwrap_or(&self.position)
+    }
+
+    /// Takes one step, or says why there are no more to take. The model is left with some trial's parameters.
+    pub fn advance(&mut self, model: &mut dyn ErasedModel<T>) -> Result<Option<StopReason>> {
         loop {
-            let rest = if let Some(mut round) = self.round.take() {
-                let here = (&mut self.position, &self.curvature);
-                if !round.is_over(enough(self.accuracy, here.1))
-                    && round.step((&self.landscape, model), here)?
-                {
-                    self.round = Some(round);
-                    return Ok(None);
+            match core::mem::take(&mut self.phase) {
+                Phase::Damped if !self.landscape.has_matrices => self.leave_damped_steps()?,
+                Phase::Damped if self.is_at_minimum() => {
+                    return self.conclude(model, Rest::Minimum);
                 }
-                self.end_round(model, &round)?
-            } else if self.landscape.has_matrices {
-                if self.is_at_minimum() {
-                    Some(Rest::Minimum)
-                } else if self.take_damped_step(model)? {
-                    return Ok(None);
-                } else {
-                    self.begin_round()
+                Phase::Damped if self.take_damped_step(model)? => return Ok(None),
+                Phase::Damped => self.leave_damped_steps()?,
+                Phase::Sharpening(sharpening) => return self.sharpen(model, sharpening),
+                Phase::QuasiNewton(mut round) => {
+                    let is_over = round.is_over(self.enough());
+                    if !is_over
+                        && round
+                            .step((&self.landscape, model), (&mut self.position, &self.curvature))?
+                    {
+                        self.phase = Phase::QuasiNewton(round);
+                        return Ok(None);
+                    } else if let Some(rest) = self.end_round(model, &round)? {
+                        return self.conclude(model, rest);
+                    }
                 }
-            } else {
-                self.begin_round()
-            };
-            if let Some(rest) = rest {
-                return self.conclude(model, rest);
             }
         }
     }
@@ -138,19 +148,21 @@ impl<'a, T: Real> LocalSolver<'a, T> {
 
     /// The gain below which nothing is left to find.
     fn finest_goal(&self) -> f64 {
-        (ALL_DIGITS * self.curvature.scale).max(self.curvature.rounding.powi(2))
+        (f64::EPSILON.powi(2) * self.curvature.scale).max(self.curvature.rounding.powi(2))
     }
 
     /// Whether Newton's step promises too little to be taken.
     fn is_at_minimum(&mut self) -> bool {
         let Proposal { gain, metric, .. } = self.newton_step();
         self.trail.note(&metric, &self.curvature);
-        let goal = self.curvature.scale
-            * match self.accuracy {
-                Accuracy::Polished if self.landscape.rows <= SMALL_ROWS => 0.0,
-                Accuracy::Tolerance(tolerance) => ROUND_MARGIN * tolerance,
-                _ => SMOOTH_TOLERANCE / self.landscape.rows,
-            };
+        let fraction = match self.accuracy {
+            Accuracy::Tolerance(tolerance) => MARGIN * tolerance,
+            Accuracy::Polished if self.landscape.rows <= SMALL_ROWS => ALL_DIGITS,
+            _ => SMOOTH_TOLERANCE / self.landscape.rows,
+        };
+        let least =
+            if is_singular(&metric, &self.curvature) { ALL_DIGITS_IF_SINGULAR } else { 0.0 };
+        let goal = fraction.max(least) * self.curvature.scale;
         let pivots = metric
             .triangle()
             .map_or(Vec::new(), |root| (0..root.size).map(|i| root.diagonal(i)).collect());
@@ -175,15 +187,16 @@ impl<'a, T: Real> LocalSolver<'a, T> {
         if self.steps.is_multiple_of(JUDGED_STEPS) {
             let recent = core::mem::take(&mut self.recent_fall);
             if recent < SLOW * self.curvature.scale && fall > SLOW * recent {
-                self.begin_round();
+                self.leave_damped_steps()?;
             }
         }
         Ok(true)
     }
 
     fn move_to(&mut self, position: Position, curvature: Curvature) {
-        self.landscape.stand_in_for(curvature.straight_share, curvature.scale);
+        self.landscape.stand_in = StandIn::new(curvature.straight_share, curvature.straight_loss);
         self.marquardt.note(&curvature);
+        self.trail.note_sizes(&curvature);
         (self.position, self.curvature) = (position, curvature);
     }
 
@@ -197,9 +210,62 @@ impl<'a, T: Real> LocalSolver<'a, T> {
         Ok(is_finite)
     }
 
-    fn begin_round(&mut self) -> Option<Rest> {
-        self.round = Some(Round::new(self.position.params.len()));
-        None
+    fn leave_damped_steps(&mut self) -> Result<()> {
+        if self.may_sharpen.is_none() && self.is_mostly_straight() {
+            self.may_sharpen = Some(self.landscape.has_convex_kinks()?);
+        }
+        self.phase = match self.may_sharpen {
+            Some(true) if self.curvature.square_slope > 0.0 => {
+                Phase::Sharpening(Sharpening::new(&self.position, &self.curvature))
+            }
+            _ => Phase::QuasiNewton(Box::new(Round::new(self.position.params.len()))),
+        };
+        Ok(())
+    }
+
+    fn is_mostly_straight(&self) -> bool {
+        self.curvature.straight_share > MOSTLY_STRAIGHT
+    }
+
+    /// The gain at which a round or a sharpening ends, as a fraction of the scale.
+    fn fine_enough(&self) -> f64 {
+        match self.accuracy {
+            Accuracy::Tolerance(tolerance) => MARGIN * tolerance,
+            Accuracy::Polished if self.position.params.len() <= FEW_PARAMS.0 => FEW_PARAMS.1,
+            _ if self.is_mostly_straight() => MARGIN * KINKED_TOLERANCE,
+            _ => MARGIN * SMOOTH_TOLERANCE,
+        }
+    }
+
+    fn enough(&self) -> f64 {
+        (self.fine_enough() * self.curvature.scale).max(self.curvature.rounding.powi(2))
+    }
+
+    /// Solves one stage. Under smoothing the true objective can rise, so the position moves only if it falls.
+    fn sharpen(
+        &mut self,
+        model: &mut dyn ErasedModel<T>,
+        mut sharpening: Sharpening,
+    ) -> Result<Option<StopReason>> {
+        let fraction = self.fine_enough().max(FINEST_SMOOTHING);
+        let SolvedStage { position, curvature, gap } =
+            sharpening.advance(&mut self.landscape, model, fraction)?;
+        if position.value
+            <= self.position.value + self.landscape.noise(&self.position, &self.curvature)
+        {
+            self.move_to(position, curvature);
+        }
+        if !gap.is_finite() && sharpening.least_gap > KINKED_TOLERANCE {
+            self.may_sharpen = Some(false);
+        } else if gap.is_finite() && gap > fraction && self.position.value != 0.0 {
+            self.phase = Phase::Sharpening(sharpening);
+        } else if model.form().is_some() && self.position.value > 0.0 {
+            // A linear model then has a minimum, though few rows may have a slope to show it by.
+            return Ok(Some(StopReason::LocalMinimum));
+        } else {
+            return self.conclude(model, Rest::Minimum);
+        }
+        Ok(None)
     }
 
     /// A fit comes to rest when a whole round, from fresh curvature, has gained next to nothing.
@@ -208,14 +274,19 @@ impl<'a, T: Real> LocalSolver<'a, T> {
             return Ok(Some(Rest::Stalled));
         }
         let (position, curvature) = (&self.position, &self.curvature);
-        if round.fall() > enough(self.accuracy, curvature) {
-            return Ok(None);
+        if round.fall() > self.enough() {
+            // The way to infinity can be long, and need not be followed once it gains so little.
+            let is_running_off = round.fall() <= KINKED_TOLERANCE * curvature.scale
+                && !self
+                    .trail
+                    .merged(&self.landscape, (position, curvature, &self.newton_step().metric))
+                    .is_empty();
+            return Ok(is_running_off.then_some(Rest::Stalled));
         }
         let allowed = (KINKED_TOLERANCE * curvature.scale).max(self.finest_goal());
         // The test needs about as many gradients as there are kinks, which a large model cannot keep.
         let is_minimum = (!self.landscape.has_matrices && round.steps() > 1)
-            || round.neighbours.least_gain(position, curvature, &self.landscape.corners, allowed)
-                <= allowed;
+            || is_stationary((&self.landscape, model), (position, curvature), allowed)?;
         Ok(Some(if is_minimum { Rest::Minimum } else { Rest::Stalled }))
     }
 
@@ -263,50 +334,5 @@ impl<'a, T: Real> LocalSolver<'a, T> {
             self.measure_at(model, earlier.params.iter().enumerate().map(moved).collect())?;
         self.before_nudge = has_moved.then_some(earlier);
         Ok(has_moved)
-    }
-}
-
-/// The gain at which a round of L-BFGS ends.
-fn enough(accuracy: Accuracy, curvature: &Curvature) -> f64 {
-    let fraction = match accuracy {
-        Accuracy::Tolerance(tolerance) => ROUND_MARGIN * tolerance,
-        Accuracy::Polished if curvature.diagonal.len() <= FEW_PARAMS.0 => FEW_PARAMS.1,
-        _ if curvature.straight_share > MOSTLY_STRAIGHT => ROUND_MARGIN * KINKED_TOLERANCE,
-        _ => ROUND_MARGIN * SMOOTH_TOLERANCE,
-    };
-    (fraction * curvature.scale).max(curvature.rounding.powi(2))
-}
-
-impl<T: Real> BorrowingRun<T> for LocalSolver<'_, T> {
-    fn next_epoch(&mut self, model: &mut dyn ErasedModel<T>) -> Result<Epoch> {
-        let stop = self.advance(model);
-        // The model holds the last trial, even after an error.
-        let earlier =
-            self.before_nudge.as_ref().filter(|earlier| earlier.value < self.position.value);
-        let best = earlier.unwrap_or(&self.position);
-        model
-            .values_mut()
-            .iter_mut()
-            .zip(&best.params)
-            .for_each(|(held, &param)| *held = T::narrow(param));
-        let mut stop = stop?;
-        let is_weight =
-            |form: LinearForm| self.blamed.iter().any(|&at| at < form.layout.n_weights());
-        if stop == Some(StopReason::Unbounded) && model.form().is_some_and(is_weight) {
-            stop = Some(StopReason::Separable);
-        }
-        let epoch = Epoch::new(best.value, stop.is_none().into());
-        Ok(Epoch { passes: self.landscape.take_passes(), stop, ..epoch })
-    }
-
-    fn complete(&mut self, model: &dyn ErasedModel<T>, report: &mut Report) -> Result<()> {
-        report.blamed_params = core::mem::take(&mut self.blamed);
-        if let Some(form) = model.form().filter(|_| report.stop == StopReason::Separable) {
-            let weights = report.blamed_params.iter().filter(|&&at| at < form.layout.n_weights());
-            report.unbounded_columns = weights.map(|at| at % form.layout.width).collect();
-            report.unbounded_columns.sort_unstable();
-            report.unbounded_columns.dedup();
-        }
-        Ok(())
     }
 }

@@ -14,14 +14,31 @@ use crate::portable::*;
 const SKETCHES: usize = 16;
 /// A model of one's own takes about this many multiply-adds for a row, however small it is.
 const LEAST_ROW_WORK: usize = 32;
+/// On a straight loss, no row counts as closer to its kink than this fraction of a typical row. Rows
+/// that are nearer would hold the fit where it is.
+const LEAST_STRAIGHT_LOSS: f64 = 0.1;
+/// Towards the next pass's typical loss, a row counts for at most this multiple of the last. Then neither
+/// a quarter of outliers nor three quarters of exact fits decide it.
+const MOST_STRAIGHT_LOSS: f64 = 4.0;
 
-/// The curvature that a row is given where its loss is straight: `share·ℓ′² / (|ℓ| + least_loss)`.
+/// The curvature that a row is given where its loss is straight: `share·ℓ′² / |ℓ|`, for a loss that
+/// is not too near zero.
 ///
 /// With a share of 1, that is the parabola of iteratively reweighted least squares.
 #[derive(Clone, Copy, Default)]
 pub struct StandIn {
     pub share: f64,
-    pub least_loss: f64,
+    /// The loss of a typical straight row, or zero if that is not known yet.
+    pub typical_loss: f64,
+}
+
+impl StandIn {
+    /// For a loss that is straight on this share of the rows. The more rows have a curvature of their own,
+    /// the less is needed, and Newton's method converges the faster.
+    pub fn new(straight_share: f64, typical_loss: f64) -> Self {
+        let typical_loss = if typical_loss > 0.0 { typical_loss } else { 1.0 };
+        Self { share: straight_share.powi(2), typical_loss }
+    }
 }
 
 /// The parts of one vector of sums.
@@ -178,11 +195,14 @@ impl<T: Real> CurvaturePass<'_, T> {
                 let at = row * n_outputs + output;
                 let (slope, curvature) = (slopes[at], &mut curvatures[at * n_outputs + output]);
                 if *curvature == 0.0 && slope != 0.0 {
-                    let StandIn { share, least_loss } = self.stand_in;
+                    let StandIn { share, typical_loss } = self.stand_in;
+                    let least_loss = LEAST_STRAIGHT_LOSS * typical_loss;
+                    let cap =
+                        if share > 0.0 { MOST_STRAIGHT_LOSS * typical_loss } else { f64::MAX };
                     *curvature =
                         share * slope * slope / (value.abs() + least_loss).max(f64::MIN_POSITIVE);
                     sums.totals[STRAIGHT] += weight;
-                    sums.totals[STRAIGHT_LOSS] += weight * value.abs();
+                    sums.totals[STRAIGHT_LOSS] += weight * value.abs().min(cap);
                 }
                 *squares += weight * slope * slope;
                 *sizes += weight * curvature.abs();

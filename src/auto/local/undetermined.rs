@@ -4,11 +4,12 @@
 //! as a weight does once it separates its rows. Or it comes to act just as others do, as `a` and `k` do in
 //! `a·x / (k + x)` when both grow.
 
-use super::landscape::Landscape;
+use super::landscape::{LEAST_SCALE, Landscape};
 use super::quadratic::{Curvature, Metric, Position};
 use crate::error::Result;
 use crate::kernel::Real;
 use crate::model::ErasedModel;
+use crate::objective::Criterion;
 use crate::portable::*;
 use crate::stop::StopReason;
 
@@ -30,6 +31,8 @@ pub struct Trail {
     start: Vec<f64>,
     /// The largest fraction of its curvature that each parameter has had to itself.
     independence: Vec<f64>,
+    /// The least curvature that each has had, other than zero.
+    least: Vec<f64>,
 }
 
 /// Each free parameter's number, and the fraction of its curvature that the earlier ones leave to it.
@@ -49,12 +52,28 @@ pub fn is_singular(metric: &Metric, curvature: &Curvature) -> bool {
 }
 
 impl Trail {
-    pub fn new(start: &Position) -> Self {
-        Self { start: start.params.clone(), independence: vec![0.0; start.params.len()] }
+    pub fn new(start: &Position, curvature: &Curvature) -> Self {
+        let count = start.params.len();
+        let mut trail = Self {
+            start: start.params.clone(),
+            independence: vec![0.0; count],
+            least: vec![f64::INFINITY; count],
+        };
+        trail.note_sizes(curvature);
+        trail
+    }
+
+    pub fn note_sizes(&mut self, curvature: &Curvature) {
+        for (least, &own) in
+            self.least.iter_mut().zip(&curvature.diagonal).filter(|(_, own)| **own > 0.0)
+        {
+            *least = least.min(own);
+        }
     }
 
     pub fn note(&mut self, metric: &Metric, curvature: &Curvature) {
-        for (at, share) in independence(metric, curvature) {
+        // A shift makes even dependent parameters look independent.
+        for (at, share) in independence(metric, curvature).filter(|_| metric.shift == 0.0) {
             self.independence[at] = self.independence[at].max(share);
         }
     }
@@ -67,19 +86,17 @@ impl Trail {
         (end, curvature, metric): (&Position, &Curvature, &Metric),
         largest: &[f64],
     ) -> Result<Option<(StopReason, Vec<usize>)>> {
-        let all = 0..self.start.len();
+        let (all, model_is_linear) = (0..self.start.len(), model.form().is_some());
         let has_grown = |&at: &usize| end.params[at].abs() > GROWN * self.start[at].abs();
         // A learned noise level shrinks without end if the model fits its rows exactly.
-        let has_fitted_rounding = end.value < 0.0
-            && curvature.scale > -VANISHED * end.value
-            && curvature.rounding.powi(2) > TAKES_PART * curvature.scale;
+        let has_fitted_rounding = matches!(landscape.terms.criterion, Criterion::Vector(_))
+            && (curvature.straight_share < 1.0 || end.value < 0.0)
+            && curvature.rounding.powi(2) > TAKES_PART * curvature.scale
+            && all.clone().any(|at| VANISHED * curvature.diagonal[at] > self.least[at]);
         if has_fitted_rounding || end.value < BOTTOMLESS {
-            let noise_levels = all.clone().filter(|&at| {
-                !has_fitted_rounding || curvature.diagonal[at] * VANISHED < curvature.scale
-            });
-            return Ok(Some((StopReason::Unbounded, noise_levels.filter(has_grown).collect())));
+            return Ok(Some((StopReason::Unbounded, Vec::new())));
         }
-        let merged = Vec::from_iter(self.merged(metric, curvature).into_iter().filter(has_grown));
+        let merged = self.merged(landscape, (end, curvature, metric));
         if !merged.is_empty() {
             return Ok(Some((StopReason::Unbounded, merged)));
         }
@@ -87,16 +104,21 @@ impl Trail {
         let has_vanished = |&at: &usize| {
             let (corners, own) = (landscape.corners[at], curvature.diagonal[at]);
             let size = end.params[at].abs().max(self.start[at].abs());
-            let is_faint = own * size * size <= VANISHED * curvature.scale;
+            let is_faint = own * size * size
+                <= (VANISHED * curvature.scale).max(curvature.rounding.powi(2) / VANISHED);
             let was_always_faint =
                 self.start[at] != 0.0 && own * size * size <= VANISHED.powi(2) * curvature.scale;
             let is_held = corners.l1 > 0.0 || corners.limit.low == corners.limit.high;
+            let is_faint = is_faint || curvature.scale == LEAST_SCALE;
             !is_held && is_faint && (own <= VANISHED * largest[at] || was_always_faint)
         };
         let (mut moved, mut idle): (Vec<usize>, Vec<usize>) =
             all.filter(has_vanished).partition(|&at| {
                 curvature.diagonal[at] < VANISHED * largest[at] && end.params[at] != self.start[at]
             });
+        if moved.iter().any(has_grown) {
+            moved.retain(has_grown);
+        }
         if !moved.is_empty() {
             // It gives whether the objective rises if these parameters go this multiple of their way.
             let mut rises_at = |multiple: f64| {
@@ -112,7 +134,8 @@ impl Trail {
                 let limit = landscape.corners[at].limit;
                 (if end.params[at] > self.start[at] { limit.high } else { limit.low }).is_infinite()
             };
-            match (rises_at(0.0)?, rises_at(2.0)?) {
+            // A linear model's rows may be separated by other weights as well.
+            match (model_is_linear || rises_at(0.0)?, rises_at(2.0)?) {
                 (false, _) => idle.append(&mut moved),
                 (true, false) if moved.iter().any(is_inside) => {
                     return Ok(Some((StopReason::Unbounded, moved)));
@@ -121,27 +144,42 @@ impl Trail {
             }
         }
         // A column of zeros is no fault of a linear model, and its weight stays as it is.
-        let is_excused = model.form().is_some() && idle.len() < self.start.len();
+        let is_excused = model_is_linear && idle.len() < self.start.len();
         idle.sort_unstable();
         Ok((!idle.is_empty() && !is_excused && end.value != 0.0)
             .then_some((StopReason::NoEffect, idle)))
     }
 
-    /// The parameters that take part in a dependence which the fit did not always have.
-    fn merged(&self, metric: &Metric, curvature: &Curvature) -> Vec<usize> {
+    /// The parameters that have grown, and take part in a dependence which the fit did not always have.
+    pub fn merged<T: Real>(
+        &self,
+        landscape: &Landscape<T>,
+        (end, curvature, metric): (&Position, &Curvature, &Metric),
+    ) -> Vec<usize> {
         let Some(root) = metric.triangle() else { return Vec::new() };
+        let size = |at: usize| curvature.diagonal[at].sqrt();
         let mut merged = Vec::new();
-        for (i, (last, share)) in independence(metric, curvature).enumerate() {
-            if share < DEPENDENT && self.independence[last] > ONCE_INDEPENDENT * DEPENDENT {
-                let size = |at: usize| curvature.diagonal[at].sqrt();
-                let direction = root.null_direction(i);
-                let terms = metric.free.iter().zip(direction);
-                merged.extend(
-                    terms
-                        .filter(|&(&at, part)| part.abs() * size(at) >= TAKES_PART * size(last))
-                        .map(|(&at, _)| at),
-                );
-            }
+        for (i, (last, _)) in
+            independence(metric, curvature).enumerate().filter(|(_, (_, share))| *share < DEPENDENT)
+        {
+            let is_new = self.independence[last] > ONCE_INDEPENDENT * DEPENDENT;
+            let has_run_off = |&(&at, part): &(&usize, f64)| {
+                let (now, once) = (end.params[at].abs(), self.start[at].abs());
+                // A start far from the data can be dependent already, so there only the growth tells.
+                let has_grown =
+                    if is_new { now > GROWN * once } else { once > 0.0 && VANISHED * now > once };
+                has_grown
+                    && part.abs() * size(at) >= TAKES_PART * size(last)
+                    && landscape.corners[at].l1 == 0.0
+            };
+            merged.extend(
+                metric
+                    .free
+                    .iter()
+                    .zip(root.null_direction(i))
+                    .filter(has_run_off)
+                    .map(|(&at, _)| at),
+            );
         }
         merged.sort_unstable();
         merged.dedup();

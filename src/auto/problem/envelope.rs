@@ -92,6 +92,37 @@ impl Tangent {
     }
 }
 
+/// A loss's envelope, as a loss.
+pub struct Envelope<'a> {
+    pub loss: &'a dyn Loss,
+    pub smoothing: f64,
+}
+
+impl Envelope<'_> {
+    fn tangent(&self, prediction: f64, target: f64) -> Tangent {
+        Tangent::new(self.loss, prediction, target).proximal(self.loss, target, self.smoothing)
+    }
+}
+
+impl Loss for Envelope<'_> {
+    fn value(&self, prediction: f64, target: f64) -> f64 {
+        self.value_and_derivative(prediction, target).0
+    }
+
+    fn derivative(&self, prediction: f64, target: f64) -> f64 {
+        self.tangent(prediction, target).slope
+    }
+
+    fn value_and_derivative(&self, prediction: f64, target: f64) -> (f64, f64) {
+        let Tangent { value, slope, .. } = self.tangent(prediction, target);
+        (value + 0.5 * self.smoothing * slope * slope, slope)
+    }
+
+    fn curvature(&self, prediction: f64, target: f64) -> f64 {
+        self.tangent(prediction, target).envelope_curvature(self.loss, target, self.smoothing)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

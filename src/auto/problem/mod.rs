@@ -9,9 +9,9 @@ mod smoothed;
 mod survey;
 mod typical;
 
-pub(super) use envelope::Tangent;
+pub(super) use envelope::{Envelope, Tangent};
 pub(super) use hessian::Hessian;
-pub(super) use loss_shape::LossKind;
+pub(super) use loss_shape::{LossKind, Prober};
 pub(super) use row_set::{Access, RowSet};
 pub(super) use shape::Shape;
 pub(super) use smoothed::{Point, Problem};
