@@ -214,12 +214,65 @@ fn online(criterion: &mut Criterion) {
     });
 }
 
+/// Newton's method on the normal equations, for a loss whose derivative is `link(score) − target`. `link`
+/// also gives its own slope. With a constant slope, the first step is exact.
+fn newton_by_hand(
+    x: &DMatrix<f64>,
+    y: &DVector<f64>,
+    link: impl Fn(f64) -> (f64, f64),
+    max_steps: usize,
+) {
+    let design = x.clone().insert_column(x.ncols(), 1.0);
+    let mut params = DVector::zeros(design.ncols());
+    for _ in 0..max_steps {
+        let (mut errors, mut weighted) = (&design * &params, design.clone());
+        for (row, error) in errors.iter_mut().enumerate() {
+            let (mean, slope) = link(*error);
+            *error = mean - y[row];
+            weighted.row_mut(row).scale_mut(slope);
+        }
+        let step = design.tr_mul(&weighted).cholesky().unwrap().solve(&design.tr_mul(&errors));
+        params -= &step;
+        if step.amax() < 1e-8 {
+            break;
+        }
+    }
+    black_box(params);
+}
+
+/// People run such a fit for each of many groups.
+fn small_fits(criterion: &mut Criterion) {
+    for (rows, width) in [(50, 3), (1000, 10)] {
+        for is_logistic in [false, true] {
+            let draw = if is_logistic { synthetic::classification } else { synthetic::regression };
+            let (data, _) = draw(rows, width, 1).unwrap();
+            let x = DMatrix::from_row_iterator(
+                rows,
+                width,
+                examples(&data).flat_map(|(x, _)| x.iter().copied()),
+            );
+            let y = DVector::from_column_slice(data.targets());
+            let (name, loss): (_, &dyn Objective) =
+                if is_logistic { ("logistic", &LogisticLoss) } else { ("squared", &SquaredLoss) };
+            let fit = || _ = black_box(talweg::fit(&Dataset::new(&x, &y).unwrap(), loss).unwrap());
+            let logistic =
+                |score| (probability(score), probability(score) * (1.0 - probability(score)));
+            compare(criterion, &format!("a {name} fit of {rows} x {width}"), rows, fit, || {
+                match is_logistic {
+                    true => newton_by_hand(&x, &y, logistic, 100),
+                    false => newton_by_hand(&x, &y, |score| (score, 1.0), 1),
+                }
+            });
+        }
+    }
+}
+
 criterion_group! {
     name = benches;
     config = Criterion::default()
         .sample_size(10)
         .warm_up_time(Duration::from_millis(300))
         .measurement_time(Duration::from_secs(2));
-    targets = linear, own_model, sparse, online
+    targets = linear, own_model, sparse, online, small_fits
 }
 criterion_main!(benches);

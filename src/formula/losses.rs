@@ -81,6 +81,7 @@ pub struct VectorFormula<F, const K: usize, const Y: usize> {
     formula: F,
     n_params: usize,
     is_likelihood: bool,
+    accepts: fn([f64; Y]) -> bool,
 }
 
 impl<F, const K: usize, const Y: usize> VectorFormula<F, K, Y>
@@ -89,13 +90,19 @@ where
 {
     /// `formula` takes the outputs, and then the targets.
     pub fn new(formula: F) -> Self {
-        Self { formula, n_params: 0, is_likelihood: false }
+        Self { formula, n_params: 0, is_likelihood: false, accepts: |_| true }
     }
 
     /// Makes the last `count` outputs [parameters of the loss](VectorLoss::n_params).
     #[must_use]
     pub fn with_params(self, count: usize) -> Self {
         Self { n_params: count, ..self }
+    }
+
+    /// Makes it an error for a row's targets to fail this `test`. The formula then never sees them.
+    #[must_use]
+    pub fn accepting(self, test: fn([f64; Y]) -> bool) -> Self {
+        Self { accepts: test, ..self }
     }
 
     /// Says that the formula is a [negative log-likelihood](VectorLoss::is_likelihood).
@@ -125,6 +132,10 @@ where
 
     fn n_params(&self) -> usize {
         self.n_params
+    }
+
+    fn accepts(&self, targets: &[f64]) -> bool {
+        targets.try_into().is_ok_and(self.accepts)
     }
 
     fn is_likelihood(&self) -> bool {

@@ -219,3 +219,34 @@ fn workers_that_disagree_or_fail_end_the_run() {
     let logistic = |_, shard: &dyn Source| talweg::fit(shard, LogisticLoss);
     assert!(matches!(on_shards(&data.dense(), logistic), Err(Error::Target { value: 7.0, .. })));
 }
+
+#[test]
+fn a_curve_and_several_targets_fit_on_shards_as_on_one_machine() {
+    use talweg::Covariance;
+    use talweg::formula::{Curve, DualNum};
+
+    let rows = Examples::draw(900, 2, 1.0, 0).sorted_by_target();
+    let readings = Vec::from_iter(rows.y.iter().map(|&y| [y.min(1.0), f64::from(y > 1.0)]));
+    let data =
+        Dataset::from_rows(rows.clone().map_rows(|x| x[0] += 2000.0).x.concat(), 2, &readings)
+            .unwrap();
+    let censored = |_, source: &dyn Source| {
+        let loss = crate::censored::loss().with_bounds([1], -0.5..);
+        let model = talweg::fit(source, &loss)?;
+        let errors = Covariance::robust(&model, source, &loss)?.standard_errors();
+        Ok([model.params().as_slice(), &[errors[0], errors[3]]].concat())
+    };
+    let median_curve = |_, source: &dyn Source| {
+        let mut curve = Curve::new([1.0, -0.1, 0.0], |[a, b, c], [x, z]| a * (b * x).exp() + c * z);
+        Auto::new()
+            .fit(&mut curve, source, &QuantileLoss::new(0.5), 1000)?
+            .require_convergence()?;
+        Ok(curve.values.to_vec())
+    };
+    let plain = rows.dense();
+    let found = [on_shards(&data, censored).unwrap(), on_shards(&plain, median_curve).unwrap()];
+    for (by_worker, alone) in found.iter().zip([censored(0, &data), median_curve(0, &plain)]) {
+        assert!(by_worker.iter().all(|own| *own == by_worker[0]));
+        assert_close(&by_worker[0], &alone.unwrap(), 1e-5);
+    }
+}

@@ -1,5 +1,6 @@
 //! What every optimizer owes its users, crossed with models, losses, precisions, storage and units.
 
+use talweg::formula::{DualNum, Formula, VectorFormula};
 use talweg::nalgebra::{DVectorView, DVectorViewMut};
 use talweg::prelude::*;
 use talweg::{EarlyStopping, Epoch, Error, Fitting, Real, Result, Stochastic};
@@ -52,12 +53,12 @@ impl Method {
     }
 
     /// Its step size suits the `task`, whose units it has to be told.
-    fn build<M: Trainable>(self, task: &Task) -> Option<Box<dyn Optimizer<M>>> {
+    fn build<M: Trainable>(self, task: &Task) -> Box<dyn Optimizer<M>> {
         let plain = |rate: f64| InverseSqrt::new(rate * task.weight_unit / task.slope_unit);
         let adaptive = |rate: f64| InverseSqrt::new(rate * task.weight_unit);
         let epsilon = 1e-10 * task.slope_unit;
         let adam = Rule::Adam { beta1: 0.9, beta2: 0.999, epsilon };
-        Some(match self {
+        match self {
             Self::GradientDescent => {
                 GradientDescent::new(plain(if task.is_steep { 0.5 } else { 2.0 })).boxed()
             }
@@ -72,15 +73,14 @@ impl Method {
             Self::OwnLearner => Stochastic::new(Svrg { rate: plain(0.005).rate(0) }).boxed(),
             Self::SelfTuning => SelfTuning::new().boxed(),
             Self::Online => Online::new().boxed(),
-            Self::Auto => M::auto()?,
-        })
+            Self::Auto => Auto::new().boxed(),
+        }
     }
 }
 
 /// A model that computes `w·x + b` for each output.
 trait Trainable: Model + Clone + 'static {
     fn starting_at(start: &LinearModel) -> Self;
-    fn auto() -> Option<Box<dyn Optimizer<Self>>>;
 
     fn as_plain(&self) -> LinearModel {
         let params = Vec::from_iter(self.params().iter().map(|param| param.widen()));
@@ -92,10 +92,6 @@ impl<T: Real> Trainable for LinearModel<T> {
     fn starting_at(start: &LinearModel) -> Self {
         let params = Vec::from_iter(start.params().iter().map(|&param| T::narrow(param)));
         Self::new(WIDTH).with_outputs(start.n_outputs()).with_params(&params).unwrap()
-    }
-
-    fn auto() -> Option<Box<dyn Optimizer<Self>>> {
-        Some(Auto::new().boxed())
     }
 }
 
@@ -149,15 +145,13 @@ impl<T: Real> Trainable for Custom<T> {
     fn starting_at(start: &LinearModel) -> Self {
         Self(start.params().iter().map(|&param| T::narrow(param)).collect())
     }
-
-    fn auto() -> Option<Box<dyn Optimizer<Self>>> {
-        None
-    }
 }
 
 /// A loss with data that suits it.
 struct Task {
     name: String,
+    /// Its row in the guide's table.
+    kind: &'static str,
     rows: Examples,
     loss: Box<dyn Objective>,
     start: LinearModel,
@@ -177,7 +171,21 @@ impl Task {
     ) -> Self {
         let start = model_for(&rows.dense::<f64>(), &loss);
         let name = format!("{name} in units of {:e}", weight_unit * slope_unit);
-        Self { name, rows, loss: Box::new(loss), start, weight_unit, slope_unit, is_steep: false }
+        let kind = if loss.l1() + loss.l2() > 0.0 {
+            "L1 and L2 penalties"
+        } else {
+            "a linear model, under a convex `Loss` or `Softmax`"
+        };
+        Self {
+            name,
+            kind,
+            rows,
+            loss: Box::new(loss),
+            start,
+            weight_unit,
+            slope_unit,
+            is_steep: false,
+        }
     }
 
     fn squared(unit: f64, seed: u64) -> Self {
@@ -213,22 +221,63 @@ fn tasks() -> Vec<Task> {
             },
         ]);
     }
+    let limited = SquaredLoss
+        .with_l2(0.5)
+        .with_penalty_factor([0], 0.0)
+        .with_bounds([1], -0.25..)
+        .with_bounds([2], 0.125..=1.0);
+    let cauchy = Formula::new(|p, y| ((p - y) / 2.0).powi(2).ln_1p() * 2.0);
+    let expectiles = VectorFormula::new(|[low, high], [y]| {
+        let [low, high] = [(y - low, 0.3), (y - high, 0.7)]
+            .map(|(r, q)| r * r * if r > 0.0 { q } else { 1.0 - q });
+        low + high
+    });
+    let steep = |kind, task| Task { kind, is_steep: true, ..task };
+    tasks.extend([
+        steep("bounds and penalty factors", Task::new("limited", draw(6), limited, [1.0; 2])),
+        steep("a `Loss` that is not convex", Task::new("Cauchy", draw(7), cauchy, [1.0; 2])),
+        steep(
+            "a `VectorLoss`, with any targets and parameters",
+            Task::new("expectiles", draw(8), expectiles, [1.0; 2]),
+        ),
+    ]);
     tasks
 }
 
-/// The fitted parameters. It gives `None` if the optimizer does not take the model.
+/// Whether the guide's table says that this optimizer takes what the `row` names.
+fn guide_allows(row: &str, method: Method) -> bool {
+    let guide = include_str!("../../docs/guide.md");
+    let line = guide.lines().find(|line| line.starts_with(&format!("| {row} | yes |"))).unwrap();
+    let column = match method {
+        Method::SelfTuning => 3,
+        Method::Auto => 4,
+        Method::Online => 5,
+        Method::OwnLearner => 6,
+        _ => 2,
+    };
+    line.split('|').nth(column).unwrap().trim().starts_with("yes")
+}
+
+/// The fitted parameters. It gives `None` if the optimizer does not take the model or the task.
 fn train<M: Trainable>(method: Method, task: &Task, is_sparse: bool) -> Option<LinearModel> {
     let data = if is_sparse { task.rows.sparse() } else { task.rows.dense() };
     let mut model = M::starting_at(&task.start);
-    match method.build::<M>(task)?.fit(&mut model, &data, &task.loss, method.epochs()) {
-        Err(Error::Unsupported(advice))
-            if method == Method::Online && model.as_linear().is_none() =>
-        {
-            assert!(advice.contains("use SelfTuning"));
+    match method.build::<M>(task).fit(&mut model, &data, &task.loss, method.epochs()) {
+        Err(Error::Unsupported(advice)) => {
+            let is_refused = |row| !guide_allows(row, method);
+            assert!(
+                is_refused(task.kind)
+                    || (model.as_linear().is_none() && is_refused("a model of your own"))
+            );
+            assert!(advice.contains("use Auto"), "{advice}");
             None
         }
         outcome => {
             outcome.unwrap_or_else(|error| panic!("{method:?}, {}: {error}", task.name));
+            assert!(guide_allows(task.kind, method), "{method:?}, {}", task.name);
+            assert!(model.as_linear().is_some() || guide_allows("a model of your own", method));
+            let is_within = |at: usize| task.loss.bounds(at).contains(&model.params()[at].widen());
+            assert!((0..model.params().len()).all(is_within), "{method:?}, {}", task.name);
             Some(model.as_plain())
         }
     }
@@ -242,7 +291,7 @@ fn each_nears_the_optimum_and_gives_the_same_for_any_model_storage_and_precision
         let best = talweg::fit(&data, &task.loss).unwrap();
         for method in METHODS {
             let case = format!("{method:?}, {}", task.name);
-            let plain = train::<LinearModel>(method, &task, false).unwrap();
+            let Some(plain) = train::<LinearModel>(method, &task, false) else { continue };
             // Rounding changes the course of a method that adapts. In `f32` it also moves rows across a kink.
             let is_exact = !matches!(method, Method::SelfTuning | Method::Online | Method::Auto);
             let single = (!["hinge", "quantile"].iter().any(|name| task.name.starts_with(name)))
@@ -342,7 +391,7 @@ fn a_forwarding_wrapper_equals_what_it_wraps_bit_for_bit() {
         let rows = task.rows.sparse::<f64>();
         for (method, data) in METHODS.into_iter().flat_map(|method| [(method, 600), (method, 70)]) {
             let data: &dyn Source = if data == 600 { &rows } else { &Chunked(&rows, data) };
-            let build = || method.build(&task).unwrap();
+            let build = || method.build(&task);
             let expected = transcript(build(), &task, data);
             assert!(
                 transcript(Whole(build()), &task, data) == expected,
@@ -360,9 +409,7 @@ fn a_wrapper_of_epoch_alone_trains_the_same_model_and_counts_no_row_twice() {
     let data = task.rows.dense::<f64>();
     for method in METHODS {
         let mut model = task.start.clone();
-        Least(method.build(&task).unwrap())
-            .fit(&mut model, &data, &task.loss, method.epochs())
-            .unwrap();
+        Least(method.build(&task)).fit(&mut model, &data, &task.loss, method.epochs()).unwrap();
         assert_eq!(Some(model), train::<LinearModel>(method, &task, false), "{method:?}");
     }
     let (mut model, mut online) = (task.start.clone(), Online::new());
@@ -423,7 +470,7 @@ fn fit_returns_no_ruined_model_from_any_wrapper() {
         check(&mut too_fast(), &few, 3);
         check(&mut too_fast(), &Once(Some(&few).into()), 1);
         for method in METHODS {
-            check(&mut Spoiler(method.build(&task).unwrap()), &data, 2);
+            check(&mut Spoiler(method.build(&task)), &data, 2);
         }
     }
     // This run first learns a large mean, and its blow-up never gets as bad as its start.
@@ -469,7 +516,7 @@ fn a_loss_sees_only_targets_that_it_accepts_even_on_rows_without_weight() {
     {
         for method in METHODS {
             let mut model = task.start.clone();
-            let mut optimizer = EarlyStopping::new(method.build(&task).unwrap(), &data, 100);
+            let mut optimizer = EarlyStopping::new(method.build(&task), &data, 100);
             optimizer.fit(&mut model, &data, &OfShares, method.epochs()).unwrap();
             assert_close(model.params(), best.params().as_slice(), 0.2);
         }
@@ -489,7 +536,7 @@ fn an_edit_between_epochs_is_kept_and_a_write_of_the_same_weights_is_no_edit() {
         let later = task.rows.clone().map_rows(|x| x[0] = 0.0).dense::<f64>();
         let after = |edit: fn(f64) -> Option<f64>| {
             let mut model = M::starting_at(&task.start);
-            let mut optimizer = method.build::<M>(&task)?;
+            let mut optimizer = method.build::<M>(&task);
             optimizer.fit(&mut model, &data, &task.loss, 4).ok()?;
             if let Some(weight) = edit(model.params()[0]) {
                 model.params_mut()[0] = weight;

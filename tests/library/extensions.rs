@@ -259,7 +259,8 @@ fn a_loss_of_several_outputs_trains_like_the_built_in_softmax() {
             3
         }
 
-        fn evaluate(&self, mut outputs: DVectorViewMut<f64>, target: f64) -> f64 {
+        fn evaluate(&self, mut outputs: DVectorViewMut<f64>, targets: &[f64]) -> f64 {
+            let target = targets[0];
             let slopes = softmax_slopes(outputs.as_slice(), target);
             outputs.copy_from_slice(&slopes);
             -slopes[target as usize].ln_1p()
@@ -277,7 +278,9 @@ fn a_loss_of_several_outputs_trains_like_the_built_in_softmax() {
             });
         assert_close(own.params(), built_in.params().as_slice(), 1e-12);
     }
-    assert_says(talweg::fit(&data, MultiOutput(CrossEntropy)), "use SelfTuning");
+    let own = talweg::fit(&data, MultiOutput(CrossEntropy).with_l2(0.01)).unwrap();
+    let built_in = talweg::fit(&data, Softmax::new(3).with_l2(0.01)).unwrap();
+    assert_close(own.weights(), built_in.weights().as_slice(), 1e-7);
 }
 
 #[test]

@@ -5,11 +5,15 @@ mod auto;
 mod bad_input;
 mod baseline;
 mod batches;
+#[allow(dead_code, reason = "only its loss is used")]
+#[path = "../../examples/censored.rs"]
+mod censored;
 #[cfg(feature = "serde")]
 mod checkpoints;
 #[cfg(feature = "timely")]
 mod cluster;
 mod conformance;
+mod curves;
 mod data;
 mod divergence;
 mod downstream;
@@ -23,14 +27,25 @@ mod folds;
 #[cfg(all(feature = "csv", feature = "serde"))]
 mod formats;
 mod hazards;
+mod likelihoods;
+mod limits;
 mod losses;
+#[allow(dead_code, reason = "only its loss is used")]
+#[path = "../../examples/mean_and_variance.rs"]
+mod mean_and_variance;
 mod merging;
 mod methods;
+#[allow(dead_code, reason = "only its loss is used")]
+#[path = "../../examples/negative_binomial.rs"]
+mod negative_binomial;
 #[path = "../../examples/own/network.rs"]
 mod network;
 mod offsets;
 mod online;
 mod online_lasso;
+#[allow(dead_code, reason = "only its loss is used")]
+#[path = "../../examples/ordinal.rs"]
+mod ordinal;
 mod own_parts;
 mod progress;
 #[cfg(all(feature = "csv", feature = "serde"))]

@@ -42,8 +42,8 @@ fn a_loss_that_is_not_convex_gets_no_proof() {
     let data = targets_only(vec![0.0, 0.1, -0.1, 20.0, 20.1, 19.9, 20.0, 20.0]);
     let report =
         Auto::new().fit(&mut LinearModel::new(0), &data, &cauchy, Auto::MAX_EPOCHS).unwrap();
-    assert_eq!((report.stop, report.gap), (StopReason::NotConvex, None));
-    assert_says(talweg::fit(&data, cauchy), "convex");
+    assert_eq!((report.stop, report.gap), (StopReason::LocalMinimum, None));
+    assert!((0.0..0.2).contains(&talweg::fit(&data, cauchy).unwrap().intercept()));
 }
 
 /// Plain SGD, which applies penalties only if it is told to.

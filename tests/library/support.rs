@@ -129,10 +129,7 @@ impl Source for Chunked<'_> {
 }
 
 pub fn model_for<T: Real>(data: &dyn Source<T>, loss: &dyn Objective) -> LinearModel<T> {
-    let fits = |model: &LinearModel<T>| {
-        !matches!(model.loss(data, loss), Err(talweg::Error::Shape { .. }))
-    };
-    (1..).map(|n| LinearModel::new(data.n_features()).with_outputs(n)).find(fits).unwrap()
+    LinearModel::new(data.n_features()).for_loss(loss)
 }
 
 pub fn run_auto<T: Real>(

@@ -132,3 +132,41 @@ fn a_column_of_groups_makes_the_folds_and_is_no_feature() {
         "group is missing",
     );
 }
+
+#[test]
+fn bounds_are_in_the_file_s_units_and_levels_keep_their_errors_beside_them() {
+    let rows = Examples::draw(90, 2, 1.0, 0);
+    let table = |with_dose: bool| {
+        let line = |(at, (x, y)): (usize, (&Vec<f64>, &f64))| {
+            let (dose, site) = (7.0 * x[0] + 50.0, ["a", "b", "c"][at % 3]);
+            let own = if with_dose { format!("{dose},{y}") } else { format!("{}", y - 0.3 * dose) };
+            format!("{},{site},{own}\n", x[1])
+        };
+        let header = if with_dose { "age,site,dose,y\n" } else { "age,site,y\n" };
+        let text = header.to_owned()
+            + &String::from_iter(rows.x.iter().zip(&rows.y).enumerate().map(line));
+        Reader::new().read(input(&text), Family::Squared).unwrap()
+    };
+    let known = Training::new().with_robust_errors().fit(&table(false)).unwrap();
+    for training in [Training::new(), Training::new().standardized()] {
+        let fit =
+            training.with_bounds("dose", 0.3..).with_robust_errors().fit(&table(true)).unwrap();
+        let (params, variances) =
+            (fit.model.linear().params().into_owned(), fit.covariance.unwrap().diagonal());
+        assert!(params[4] == 0.3 && variances[4].is_nan());
+        assert_close(&params.remove_row(4), known.model.linear().params().as_slice(), 1e-8);
+        assert_close(
+            &variances.remove_row(4),
+            known.covariance.as_ref().unwrap().diagonal().as_slice(),
+            1e-8,
+        );
+    }
+    let mut lasso = Training::new().with_l1(100.0).with_penalty_factor("site", 0.0);
+    let weights = lasso.fit(&table(true)).unwrap().model.linear().weights().into_owned();
+    assert!(weights[0] == 0.0 && weights[4] == 0.0 && weights[1] != weights[2]);
+
+    let fit = |training: Training| training.with_bounds("age", 0.0..).fit(&table(true));
+    assert_says(fit(Training::new().with_bounds("age", ..-1.0)), "column \"age\" contradict");
+    assert_says(fit(Training::new().with_bounds("height", 0.0..)), "no feature of that name");
+    assert_says(fit(Training::new().with_bounds("site", 0.0..)), "no number");
+}

@@ -83,3 +83,17 @@ fn the_service_goes_on_from_its_checkpoint() {
     // A constant has a loss of 0.405, and the truth 0.297.
     assert!(numbers(&second, "mean loss")[0] < 0.33, "{second}");
 }
+
+#[test]
+fn each_formula_finds_its_true_parameters_within_three_errors() {
+    for example in
+        ["confidence_band", "censored", "negative_binomial", "ordinal", "mean_and_variance"]
+    {
+        let text = printed(Folder::new().run(example));
+        assert_eq!(text.lines().count(), 2, "{text}");
+        for line in text.lines() {
+            let [found, error, truth] = numbers(line, "")[..] else { panic!("{line}") };
+            assert!((found - truth).abs() < 3.0 * error && error < 0.3 * truth, "{line}");
+        }
+    }
+}

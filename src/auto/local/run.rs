@@ -7,7 +7,7 @@ use crate::data::{ColumnMoments, Mapped, Source};
 use crate::error::Result;
 use crate::kernel::{self, Real};
 use crate::model::{ErasedModel, Layout, LinearForm};
-use crate::objective::{Limit, Terms};
+use crate::objective::{Criterion, Limit, Terms};
 use crate::optimizer::fitting::BorrowingRun;
 use crate::optimizer::{Epoch, Report};
 use crate::portable::*;
@@ -98,9 +98,18 @@ impl<T: Real> BorrowingRun<T> for LocalRun<'_, T> {
 
         let blames_weights =
             |form: LinearForm| self.solver.blamed.iter().any(|&at| at < form.layout.n_weights());
+        let Terms { criterion, penalty, .. } = self.solver.landscape.terms;
+        let may_lack_class = matches!(criterion, Criterion::Softmax(_))
+            && !penalty.is_zero()
+            && self.solver.best().value > f64::EPSILON;
         let stop = match stop? {
             Some(StopReason::Unbounded) if model.form().is_some_and(blames_weights) => {
                 Some(StopReason::Separable)
+            }
+            // A penalty lets a softmax lack a class, whose intercept then falls until it no longer matters.
+            Some(StopReason::Unbounded) if model.form().is_some() && may_lack_class => {
+                self.solver.blamed.clear();
+                Some(StopReason::LocalMinimum)
             }
             other => other,
         };

@@ -20,7 +20,7 @@ use crate::stop::StopReason;
 /// then have about ten digits.
 const ALL_DIGITS: f64 = 1e-19;
 /// Dependent parameters turn rounding errors into gains of up to this fraction.
-const ALL_DIGITS_IF_SINGULAR: f64 = 1e-15;
+const NOISE_IF_SINGULAR: f64 = 1e-15;
 /// It is small if it has at most this many rows. A larger one is solved to a thousandth of a standard error.
 const SMALL_ROWS: f64 = 1e5;
 /// A gain is trusted only if the last step kept this fraction of every pivot. On the way to infinity, each
@@ -50,6 +50,8 @@ pub struct LocalSolver<'a, T: Real> {
     curvature: Curvature,
     /// The diagonal of the factor at the last position.
     last_pivots: Vec<f64>,
+    /// Whether the gain there was no more than rounding errors could cause.
+    was_at_noise: bool,
     marquardt: Marquardt,
     /// The damped steps that have been taken, and what those that are not yet judged have gained.
     steps: u32,
@@ -94,6 +96,7 @@ impl<'a, T: Real> LocalSolver<'a, T> {
             landscape,
             accuracy,
             last_pivots: Vec::new(),
+            was_at_noise: false,
             marquardt: Marquardt::new(&curvature),
             steps: 0,
             recent_fall: 0.0,
@@ -123,6 +126,7 @@ impl<'a, T: Real> LocalSolver<'a, T> {
                     return self.conclude(model, Rest::Minimum);
                 }
                 Phase::Damped if self.take_damped_step(model)? => return Ok(None),
+                Phase::Damped if self.was_at_noise => return self.conclude(model, Rest::Minimum),
                 Phase::Damped => self.leave_damped_steps()?,
                 Phase::Sharpening(sharpening) => return self.sharpen(model, sharpening),
                 Phase::QuasiNewton(mut round) => {
@@ -160,16 +164,17 @@ impl<'a, T: Real> LocalSolver<'a, T> {
             Accuracy::Polished if self.landscape.rows <= SMALL_ROWS => ALL_DIGITS,
             _ => SMOOTH_TOLERANCE / self.landscape.rows,
         };
-        let least =
-            if is_singular(&metric, &self.curvature) { ALL_DIGITS_IF_SINGULAR } else { 0.0 };
-        let goal = fraction.max(least) * self.curvature.scale;
+        let is_at_noise = gain <= NOISE_IF_SINGULAR * self.curvature.scale
+            && is_singular(&metric, &self.curvature);
+        let stays_at_noise = core::mem::replace(&mut self.was_at_noise, is_at_noise) && is_at_noise;
         let pivots = metric
             .triangle()
             .map_or(Vec::new(), |root| (0..root.size).map(|i| root.diagonal(i)).collect());
         let last = core::mem::replace(&mut self.last_pivots, pivots);
         let is_steady = last.len() == self.last_pivots.len()
             && self.last_pivots.iter().zip(last).all(|(new, old)| new * new >= STEADY * old * old);
-        gain <= self.finest_goal() || (gain <= goal && is_steady)
+        gain <= self.finest_goal()
+            || (is_steady && (gain <= fraction * self.curvature.scale || stays_at_noise))
     }
 
     /// Returns whether it found a step.
