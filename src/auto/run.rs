@@ -133,7 +133,7 @@ impl<T: Real> BorrowingRun<T> for AutoRun<'_, T> {
     }
 
     fn complete(&mut self, model: &dyn ErasedModel<T>, report: &mut Report) -> Result<()> {
-        // Polishing comes after the proof, so a limit that cuts it short takes nothing away.
+        // A limit that only cuts polishing short takes nothing away.
         if report.stop == StopReason::EpochLimit && self.solver.is_polishing() {
             let ending = with_basis(&self.basis, model, || self.solver.give_up())?;
             report.stop = self.ending.insert(ending).stop;

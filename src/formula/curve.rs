@@ -2,8 +2,8 @@
 
 use core::{array, fmt, slice};
 
-use nalgebra::{DMatrixViewMut, DVectorView, DVectorViewMut, SVector};
-use num_dual::{Derivative, DualSVec64};
+use nalgebra::{DMatrixViewMut, DVectorView, DVectorViewMut};
+use num_dual::Dual64;
 
 use crate::data::Row;
 use crate::model::Model;
@@ -33,16 +33,19 @@ pub struct Curve<F, const N: usize, const D: usize> {
 }
 
 /// What a [`Curve`]'s formula returns: one prediction, or an array of them.
-pub trait Predictions<const N: usize> {
+pub trait Predictions: Copy {
     /// How many there are.
     const COUNT: usize;
+    /// All zero.
+    const ZERO: Self;
 
     /// All of them.
-    fn as_slice(&self) -> &[DualSVec64<N>];
+    fn as_slice(&self) -> &[Dual64];
 }
 
-impl<const N: usize> Predictions<N> for DualSVec64<N> {
+impl Predictions for Dual64 {
     const COUNT: usize = 1;
+    const ZERO: Self = Self { re: 0.0, eps: 0.0 };
 
     #[inline(always)]
     fn as_slice(&self) -> &[Self] {
@@ -50,48 +53,49 @@ impl<const N: usize> Predictions<N> for DualSVec64<N> {
     }
 }
 
-impl<const N: usize, const K: usize> Predictions<N> for [DualSVec64<N>; K] {
+impl<const K: usize> Predictions for [Dual64; K] {
     const COUNT: usize = K;
+    const ZERO: Self = [<Dual64 as Predictions>::ZERO; K];
 
     #[inline(always)]
-    fn as_slice(&self) -> &[DualSVec64<N>] {
+    fn as_slice(&self) -> &[Dual64] {
         self
     }
 }
 
 impl<F, P, const N: usize, const D: usize> Curve<F, N, D>
 where
-    F: Fn([DualSVec64<N>; N], [DualSVec64<N>; D]) -> P + Sync,
-    P: Predictions<N>,
+    F: Fn([Dual64; N], [Dual64; D]) -> P + Sync,
+    P: Predictions,
 {
     /// `formula` takes the parameters and a row's features. A fit begins at `start`, and finds the
     /// minimum that is downhill from there.
     pub fn new(start: [f64; N], formula: F) -> Self {
+        const { assert!(N > 0, "a curve needs a parameter") };
         Self { values: start, formula }
     }
 
-    #[inline(always)]
-    fn at(&self, params: [DualSVec64<N>; N], x: Row) -> P {
-        (self.formula)(params, array::from_fn(|feature| DualSVec64::from_re(x.get(feature))))
+    #[inline]
+    fn at(&self, params: [f64; N], x: Row) -> P {
+        (self.formula)(params.map(Dual64::from), array::from_fn(|feature| x.get(feature).into()))
     }
 
     /// Shows `visit` the number, the value and the gradient of each prediction.
-    #[inline(always)]
+    ///
+    /// The formula runs once for each parameter. The compiler shares what those runs have in common, such
+    /// as calls of `exp`, which makes this several times faster than dual numbers that hold whole gradients.
+    #[inline]
     fn differentiate(&self, x: Row, mut visit: impl FnMut(usize, f64, [f64; N])) {
-        let variable = |at: usize| {
-            let unit = SVector::from(array::from_fn(|other| f64::from(other == at)));
-            DualSVec64::new(self.values[at], Derivative::some(unit))
-        };
-        for (output, prediction) in
-            self.at(array::from_fn(variable), x).as_slice().iter().enumerate()
-        {
-            let gradient: [f64; N] = prediction.eps.0.map_or([0.0; N], Into::into);
+        let (values, features) = (self.values, array::from_fn(|feature| x.get(feature).into()));
+        let mut by_param = [P::ZERO; N];
+        for (at, predictions) in by_param.iter_mut().enumerate() {
+            let params = array::from_fn(|other| Dual64::new(values[other], f64::from(other == at)));
+            *predictions = (self.formula)(params, features);
+        }
+        for (output, first) in by_param.iter().take(1).flat_map(P::as_slice).enumerate() {
+            let gradient: [f64; N] = array::from_fn(|at| by_param[at].as_slice()[output].eps);
             let is_finite = gradient.iter().sum::<f64>().is_finite();
-            visit(
-                output,
-                prediction.re,
-                if is_finite { gradient } else { self.differences(x, output) },
-            );
+            visit(output, first.re, if is_finite { gradient } else { self.differences(x, output) });
         }
     }
 
@@ -103,7 +107,7 @@ where
             let [above, below] = [step, -step].map(|step| {
                 let mut params = self.values;
                 params[at] += step;
-                self.at(params.map(DualSVec64::from_re), x).as_slice()[output].re
+                self.at(params, x).as_slice()[output].re
             });
             (above - below) / (2.0 * step)
         })
@@ -112,8 +116,8 @@ where
 
 impl<F, P, const N: usize, const D: usize> Model for Curve<F, N, D>
 where
-    F: Fn([DualSVec64<N>; N], [DualSVec64<N>; D]) -> P + Sync,
-    P: Predictions<N>,
+    F: Fn([Dual64; N], [Dual64; D]) -> P + Sync,
+    P: Predictions,
 {
     type Scalar = f64;
 
@@ -135,7 +139,7 @@ where
 
     #[inline]
     fn forward(&self, x: Row, mut outputs: DVectorViewMut<f64>) {
-        let predictions = self.at(self.values.map(DualSVec64::from_re), x);
+        let predictions = self.at(self.values, x);
         predictions
             .as_slice()
             .iter()

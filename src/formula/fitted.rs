@@ -2,7 +2,7 @@
 
 use core::{array, fmt};
 
-use num_dual::DualSVec64;
+use num_dual::Dual64;
 
 use super::curve::Curve;
 use crate::auto::Auto;
@@ -41,7 +41,7 @@ pub fn fit_curve<F, const N: usize, const D: usize>(
     formula: F,
 ) -> Result<CurveFit<F, N, D>>
 where
-    F: Fn([DualSVec64<N>; N], [DualSVec64<N>; D]) -> DualSVec64<N> + Sync,
+    F: Fn([Dual64; N], [Dual64; D]) -> Dual64 + Sync,
 {
     let data = Dataset::from_rows(x, D, y)?;
     let mut curve = Curve::new(start, formula);

@@ -5,13 +5,13 @@ use pulp::{Simd, WithSimd};
 use super::dispatch;
 use super::lanes::{load, store};
 
-/// Rows of `Z` and of its Gram matrix are padded with zeros to a multiple of this.
+/// Rows of `Z` and of its Gram matrix are padded with zeros to a multiple of this, or to half of it.
 pub const PADDING: usize = 16;
 /// A tile is this many rows by up to two vectors, which fits the registers of every instruction set.
 const TILE: usize = 4;
 
 /// Adds `ZᵀZ` to the upper triangle of `gram`. The entries below the diagonal become meaningless.
-/// Both matrices are row-major with rows of `stride` numbers, which is a multiple of [`PADDING`].
+/// Both matrices are row-major with rows of `stride` numbers, as [`PADDING`] says.
 /// The first `size` of those count, and the rest are padding.
 pub fn add_gram(z: &[f64], size: usize, stride: usize, gram: &mut [f64]) {
     add_products(z, z, size, stride, gram);

@@ -103,6 +103,18 @@ impl Loss for LogisticLoss {
         smaller * (1.0 - smaller)
     }
 
+    fn curvature_block(&self, predictions: &[f64], _: &[f64], curvatures: &mut [f64]) {
+        kernel::vectorized(
+            #[inline(always)]
+            move || {
+                for (curvature, prediction) in curvatures.iter_mut().zip(predictions) {
+                    let small = kernel::exp(-prediction.abs());
+                    *curvature = small / ((1.0 + small) * (1.0 + small));
+                }
+            },
+        );
+    }
+
     fn expected_curvature(&self, prediction: f64) -> Option<f64> {
         Some(self.curvature(prediction, 1.0))
     }

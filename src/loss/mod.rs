@@ -179,6 +179,15 @@ pub trait Loss: Sync {
         );
     }
 
+    /// [`curvature`](Self::curvature) for a block of rows. `Auto` uses it.
+    fn curvature_block(&self, predictions: &[f64], targets: &[f64], curvatures: &mut [f64]) {
+        for ((curvature, &prediction), &target) in
+            curvatures.iter_mut().zip(predictions).zip(targets)
+        {
+            *curvature = self.curvature(prediction, target);
+        }
+    }
+
     /// Whether [`evaluate_block`](Self::evaluate_block) is much faster than single rows. Plain SGD then
     /// takes only the derivative in each step, and finds the losses that it reports a block at a time.
     #[inline]
@@ -196,15 +205,6 @@ pub trait Loss: Sync {
     #[doc(hidden)]
     fn descend_f64(&self, steps: Steps<f64>) {
         descend(self, steps);
-    }
-
-    #[doc(hidden)]
-    fn curvature_block(&self, predictions: &[f64], targets: &[f64], curvatures: &mut [f64]) {
-        for ((curvature, &prediction), &target) in
-            curvatures.iter_mut().zip(predictions).zip(targets)
-        {
-            *curvature = self.curvature(prediction, target);
-        }
     }
 
     #[doc(hidden)]

@@ -74,19 +74,35 @@ fn is_on_parabola(curvature: f64, error: f64, (value, slope): (f64, f64)) -> boo
 
 /// Whether the derivative is seen to fall as the prediction rises, so that the loss is not convex.
 pub fn derivative_falls(loss: &dyn Loss, target: f64) -> bool {
-    [target, 0.0].into_iter().any(|centre| {
-        let distances = DISTANCES.map(|power| f64::from(power).exp2());
-        let offsets = distances.clone().rev().map(|distance| -distance).chain(distances);
-        let points = offsets.map(|offset| loss.value_and_derivative(centre + offset, target));
+    const PER_SIDE: usize = (*DISTANCES.end() - *DISTANCES.start() + 1) as usize;
+    let centres = [target, 0.0];
+    centres[..if target == 0.0 { 1 } else { 2 }].iter().any(|&centre| {
+        let (mut slopes, mut values) = ([0.0; 2 * PER_SIDE], [0.0; 2 * PER_SIDE]);
+        for (at, distance) in distances().enumerate() {
+            (slopes[PER_SIDE - 1 - at], slopes[PER_SIDE + at]) =
+                (centre - distance, centre + distance);
+        }
+        loss.evaluate_block(&mut slopes, &[target; 2 * PER_SIDE], &mut values);
         // A loss may overflow far out, or be defined for only some predictions.
-        let mut slopes = points.filter(|(value, slope)| value.is_finite() && slope.is_finite());
+        let mut points = values
+            .iter()
+            .zip(slopes)
+            .filter(|(value, slope)| value.is_finite() && slope.is_finite());
         let [below, above] =
             [-1.0, 1.0].map(|offset| loss.derivative(centre + offset, target).abs());
         let mut highest = f64::NEG_INFINITY;
-        slopes.any(|(_, slope)| {
+        points.any(|(_, slope)| {
             highest = highest.max(slope);
             highest - slope > LEAST_FALL * highest.abs().max(below.min(above))
         })
+    })
+}
+
+fn distances() -> impl Iterator<Item = f64> {
+    let nearest = f64::from(*DISTANCES.start()).exp2();
+    DISTANCES.scan(0.5 * nearest, |distance, _| {
+        *distance *= 2.0;
+        Some(*distance)
     })
 }
 
@@ -121,8 +137,7 @@ impl Hinge {
             let size = slope.abs() * (prediction.abs() + hinge.kink.abs() + from.abs());
             (loss.value(prediction, target) - hinge.value(prediction)).abs() <= ROUNDING * size
         };
-        let mut distances = DISTANCES.map(|power| f64::from(power).exp2());
-        distances
+        distances()
             .all(|distance| fits(hinge.kink + distance) && fits(hinge.kink - distance))
             .then_some(hinge)
     }
@@ -149,6 +164,9 @@ pub fn has_kink(loss: &dyn Loss, target: f64) -> bool {
     for _ in 0..BISECTIONS {
         let middle = probe(0.5 * (low.0 + high.0));
         *(if middle.1 - low.1 > high.1 - middle.1 { &mut high } else { &mut low }) = middle;
+        if high.1 - low.1 <= LEAST_JUMP * rise {
+            return false;
+        }
     }
     let jump = high.1 - low.1;
     let margin = WIDER * (high.0 - low.0);

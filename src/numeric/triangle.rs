@@ -36,7 +36,7 @@ pub enum Pivot {
 
 impl Triangle {
     pub fn stride_for(size: usize) -> usize {
-        size.max(1).next_multiple_of(PADDING)
+        if size <= PADDING / 2 { PADDING / 2 } else { size.next_multiple_of(PADDING) }
     }
 
     pub fn zeros(size: usize) -> Self {
@@ -167,7 +167,7 @@ impl Triangle {
         let stride = self.stride;
         inverse.values.fill(0.0);
         for top in (0..self.size).step_by(PANEL).rev() {
-            let bottom = top + PANEL;
+            let bottom = stride.min(top + PANEL);
             // All later rows enter this panel at once. A later row is zero before its diagonal.
             let (above, later) = inverse.values.split_at_mut(bottom * stride);
             for left in (bottom..stride).step_by(PANEL) {

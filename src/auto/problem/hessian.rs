@@ -1,7 +1,7 @@
 //! The mean loss's Hessian `XᵀCX` at one point, as sums over rows. It is never stored.
 
 use super::row_set::{Access, RowSet};
-use super::smoothed::Problem;
+use super::smoothed::{Problem, usable};
 use crate::data::Batch;
 use crate::error::Result;
 use crate::kernel::{self, Real};
@@ -108,6 +108,21 @@ fn curvatures<T: Real>(
         (_, Some(curvature)) => {
             values.clear();
             values.extend((0..block.len()).map(|i| block.weight(i) * (curvature + damping)));
+        }
+        (Criterion::Scalar(loss), _) if problem.smoothing == 0.0 => {
+            problem.shape.predict(params, block, values);
+            values.resize(3 * block.len(), 0.0);
+            let (predictions, rest) = values.split_at_mut(block.len());
+            let (curvatures, spare) = rest.split_at_mut(block.len());
+            block
+                .present_targets(spare)
+                .into_iter()
+                .for_each(|targets| loss.curvature_block(predictions, targets, curvatures));
+            for (i, (value, &curvature)) in predictions.iter_mut().zip(&*curvatures).enumerate() {
+                let weight = block.weight(i);
+                *value = if weight > 0.0 { weight * (usable(curvature) + damping) } else { 0.0 };
+            }
+            values.truncate(block.len());
         }
         (Criterion::Scalar(loss), _) => {
             problem.shape.predict(params, block, values);

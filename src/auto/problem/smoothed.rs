@@ -98,7 +98,7 @@ impl Problem<'_> {
 }
 
 /// Curvature that is negative, NaN or close to underflow counts as none.
-fn usable(curvature: f64) -> f64 {
+pub fn usable(curvature: f64) -> f64 {
     /// Products of smaller curvatures would underflow.
     const NEAR_UNDERFLOW: f64 = 1e-200;
     if curvature > NEAR_UNDERFLOW { curvature } else { 0.0 }

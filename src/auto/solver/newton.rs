@@ -52,7 +52,7 @@ impl<T: Real> Solver<'_, T> {
         self.problem.set_penalty(penalty, &mut self.point);
         self.stepper.set_penalty(penalty);
         self.progress = StallDetector::NONE;
-        self.stage = Stage::UNPROVED;
+        (self.stage, self.owes_proof) = (Stage::UNPROVED, false);
         match &mut self.phase {
             Phase::DualAscent(ascent) if is_fainter => {
                 ascent.weaken(penalty.l2);

@@ -90,6 +90,7 @@ impl<'a, T: Real> Solver<'a, T> {
             progress: StallDetector::NONE,
             phase,
             stage: Stage::UNPROVED,
+            owes_proof: false,
             restarts: 0,
         })
     }

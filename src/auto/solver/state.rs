@@ -35,6 +35,8 @@ pub struct Solver<'a, T: Real> {
     pub(super) progress: StallDetector,
     pub(super) phase: Phase<'a, T>,
     pub(super) stage: Stage,
+    /// Whether a proof was due at the last step, and was put off.
+    pub(super) owes_proof: bool,
     pub(super) restarts: usize,
 }
 

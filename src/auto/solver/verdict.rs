@@ -30,6 +30,8 @@ const CORRECTION_DELAY: f64 = 1e-6;
 const CORRECTION_MARGIN: f64 = 0.3;
 /// A gap of this fraction of the scale proves about seven digits of the coefficients.
 const ALL_DIGITS: f64 = 1e-14;
+/// Convergence is fast if each gain is below this fraction of the last. On the way to infinity it is not.
+const FAST: f64 = 0.1;
 /// A stall is blamed on precision if rounding alone accounts for this fraction of the target.
 const COARSE: f64 = 0.01;
 
@@ -119,7 +121,12 @@ impl<T: Real> Solver<'_, T> {
         let estimate = 2.0 * direction.gain.max(0.0) * self.stepper.gap_per_gain();
         let patient = !self.problem.penalty.is_zero() && !self.stepper.plan.uses_factor();
         let wanted = (self.target() - smoothing_gap) * if patient { CORRECTION_DELAY } else { 1.0 };
-        if estimate > wanted || estimate >= retry_below {
+        // While polishing gains digits fast, one proof at its end is enough.
+        let can_wait = self.problem.smoothing == 0.0
+            && self.polish().is_some_and(|goal| goal < direction.gain)
+            && direction.gain < FAST * self.progress.lowest_gain;
+        self.owes_proof = can_wait && estimate <= wanted;
+        if estimate > wanted || estimate >= retry_below || can_wait {
             return Ok(Decision::GoOn);
         }
         let gap = match self.prove()? {
@@ -140,8 +147,9 @@ impl<T: Real> Solver<'_, T> {
         })
     }
 
+    /// Whether the tolerance has been met, and steps only add digits.
     pub fn is_polishing(&self) -> bool {
-        matches!(self.stage, Stage::Polishing { .. })
+        self.owes_proof || matches!(self.stage, Stage::Polishing { .. })
     }
 
     /// The ending when no more steps will be taken.
@@ -186,6 +194,13 @@ impl<T: Real> Solver<'_, T> {
     }
 
     fn prove(&mut self) -> Result<Proof> {
+        // One step solves least squares, and may leave no gradient but rounding errors to cancel.
+        let own = own_slopes(&self.point, &self.stepper.measured.norms, self.scale());
+        if self.survey.loss_shape.kind == LossKind::Squared
+            && own.gap(self.problem, &self.point) == 0.0
+        {
+            return Ok(Proof::Gap(0.0));
+        }
         let negligible = CORRECTION_MARGIN * ROUNDING * (2.0 * self.scale()).sqrt();
         let correction = self.stepper.correction(self.problem, &self.point, negligible)?;
         let (gap, vanishing) = self.gap_after(&correction)?;
