@@ -3,7 +3,8 @@
 //!
 //! # Four traits
 //!
-//! Training combines four parts. Any part works with any other, and you can write your own.
+//! Training combines four parts. You can write your own of each, and any optimizer but [`Online`] trains any
+//! model under any loss.
 //!
 //! | trait | decides | built in |
 //! | --- | --- | --- |
@@ -32,8 +33,8 @@
 //!
 //! [`SelfTuning`] trains any model under any loss, and finds its own step size.
 //!
-//! Two more optimizers fit linear models with no settings. [`Online`] comes close to the optimum in one
-//! pass. [`Auto`] reaches the optimum and proves that it has, and [`fit`] is the short way to call it.
+//! [`Auto`] goes all the way to a minimum. For a linear model under a convex loss it proves that, and
+//! [`fit`] is the short way to call it. [`Online`] comes close to that optimum in one pass.
 //!
 //! ```
 //! use talweg::prelude::*;
@@ -51,6 +52,9 @@
 //!
 //! | to | use |
 //! | --- | --- |
+//! | fit a curve, or write a loss, with no derivatives by hand | [`formula`] |
+//! | use several targets, or learn a scale or thresholds | [`VectorLoss`] |
+//! | bound a parameter, or leave it unpenalised | [`Objective::with_bounds`], [`Objective::with_penalty_factor`] |
 //! | train on a matrix, a slice or sparse rows | [`Dataset`] |
 //! | read files of numbers, even ones larger than memory | [`io`] |
 //! | fit a table with words, gaps and labels | [`table`] |
@@ -70,6 +74,7 @@
 //! | `std` | yes | yes | the platform's faster `exp` and `sqrt`, and nalgebra's macros |
 //! | `online` | yes | no | [`Online`] |
 //! | `auto` | yes | no | [`fit`], [`Auto`], [`PenaltyPath`], [`Covariance`] and [`least_squares()`] |
+//! | `formula` | yes | yes | the module [`formula`], on num-dual |
 //! | `io` | yes | yes | the module [`io`]: svmlight files, gzip and streams |
 //! | `csv` | yes | yes | [`io::Csv`] and the module [`table`], whose training also needs `auto` |
 //! | `serde` | yes | yes | the module [`checkpoint`], to save and resume |
@@ -182,6 +187,8 @@ mod manual {
     struct Guide;
     #[doc = include_str!("../docs/choosing.md")]
     struct Choosing;
+    #[doc = include_str!("../docs/formulas.md")]
+    struct Formulas;
     #[doc = include_str!("../docs/online.md")]
     struct OnePass;
     #[doc = include_str!("../docs/tables.md")]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import batch
+import curves
 import epochs
 import networks
 import online
@@ -24,6 +25,7 @@ def main() -> None:
         "epochs": lambda: epochs.compare(bench_of),
         "batch": lambda: batch.compare(bench_of, options.real, options.pictures),
         "specialists": lambda: specialists.compare(bench_of, options.real),
+        "curves": lambda: curves.compare(bench_of),
         "paths": lambda: paths.compare(bench_of),
         "networks": lambda: networks.compare(bench_of),
         "online": lambda: online.compare(bench_of, options.real, options.pictures),

@@ -13,6 +13,7 @@ use common::{DownstreamMomentum, DownstreamSquared, read_once};
 use network::{Activation, Network};
 use serde::Deserialize;
 use serde_json::json;
+use talweg::formula::{Curve, DualNum};
 use talweg::io::Svmlight;
 use talweg::nalgebra::{DMatrix, DMatrixView, DVectorView};
 use talweg::prelude::*;
@@ -174,6 +175,15 @@ fn train_network(arrays: &Arrays, request: &Request) -> Result<Params> {
     Ok(model.params().as_slice().to_vec())
 }
 
+/// `size·exp(−rate·x) + floor`, by least squares.
+fn fit_decay(arrays: &Arrays) -> Result<Params> {
+    let mut curve =
+        Curve::new([4.0, 0.5, 1.3], |[size, rate, floor], [x]| size * (-rate * x).exp() + floor);
+    let report =
+        Auto::new().fit(&mut curve, &arrays.dataset(&arrays.values)?, &SquaredLoss, 100)?;
+    report.require_convergence().map(|()| curve.values.to_vec())
+}
+
 /// The normal equations through nalgebra's matrix product, with half of the rows on each core.
 fn normal_equations(arrays: &Arrays) -> Params {
     let n = arrays.targets.len();
@@ -202,6 +212,7 @@ fn run(arrays: &Arrays, request: &Request) -> Result<Params> {
     match request.task.as_str() {
         "read" => [&arrays.values, &arrays.targets].into_iter().for_each(|values| read(values)),
         "normal equations" => return Ok(normal_equations(arrays)),
+        "decay" => return fit_decay(arrays),
         "network" => return train_network(arrays, request),
         "fit matrix" => return train(&Dataset::new(&arrays.matrix, &arrays.targets)?, request, 1),
         // A step size that diverges has no losses to show.

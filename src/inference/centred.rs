@@ -24,13 +24,13 @@ const AT_OPTIMUM: f64 = 0.1;
 const NEAR_OPTIMUM: f64 = 1.0;
 
 #[derive(Clone, Debug)]
-pub struct Centred {
+pub struct CentredSandwich {
     /// The covariance of the variables, in which a prediction's error loses no digits to large means.
     of_variables: DMatrix<f64>,
     pub centring: Centring,
 }
 
-impl Centred {
+impl CentredSandwich {
     /// `rows` have been through the model's basis. It also returns the parameters that the errors belong to.
     pub fn new<T: Real>(
         estimator: Estimator,

@@ -14,7 +14,7 @@ mod whitened;
 
 use nalgebra::{DMatrix, DVector};
 
-use self::centred::Centred;
+use self::centred::CentredSandwich;
 use self::linearized::Linearized;
 pub(crate) use self::sums::Estimator;
 use self::variables::transform;
@@ -58,7 +58,7 @@ pub struct Covariance {
 
 #[derive(Clone, Debug)]
 enum Sandwich {
-    Centred(Centred),
+    Centred(CentredSandwich),
     Linearized(Linearized),
 }
 
@@ -257,8 +257,12 @@ fn measure<T: Real>(
             sandwich: Sandwich::Linearized(linearized),
         });
     };
-    let (centred, coefficients) =
-        Centred::new(estimator, (form.layout, params), &expanded(data, form.basis)?, terms)?;
+    let (centred, coefficients) = CentredSandwich::new(
+        estimator,
+        (form.layout, params),
+        &expanded(data, form.basis)?,
+        terms,
+    )?;
     let matrix = centred.matrix();
     if kernel::first_non_finite(matrix.as_slice()).is_some() {
         return Err(Error::Overflow);

@@ -3,7 +3,7 @@
 use pulp::{Simd, WithSimd};
 
 use super::lanes::load_wide;
-use super::{LEAST_DISPATCHED, Real, dispatch, vectorized};
+use super::{LEAST_DISPATCHED, Real, dispatch, vectorized, vectorized_if_long};
 use crate::portable::*;
 
 /// `a · b` over the shorter of the two, in `f64`.
@@ -55,7 +55,9 @@ impl<A: Real, B: Real> WithSimd for Dot<'_, A, B> {
 /// `y += factor · x` over the shorter of the two.
 #[inline(always)]
 pub fn add_scaled<X: Real, Y: Real>(y: &mut [Y], factor: f64, x: &[X]) {
-    vectorized(
+    // One group is as quickly done without a dispatch.
+    vectorized_if_long(
+        y.len().saturating_sub(1),
         #[inline(always)]
         move || {
             for (y, x) in y.iter_mut().zip(x) {

@@ -288,7 +288,8 @@ fn special_functions_keep_their_digits_and_their_derivatives() {
     }
     assert_eq!(ln_sigmoid(-1000.0), -1000.0);
     type Dual = num_dual::Dual2_64;
-    let functions: [(fn(Dual) -> Dual, &[f64]); 3] = [
+    type Function = fn(Dual) -> Dual;
+    let functions: [(Function, &[f64]); 3] = [
         (ln_gamma, &[1e-3, 0.7, 9.9, 1e4]),
         (ln_normal_cdf, &[-1e5, -5.01, -4.99, 0.3, 6.0]),
         (ln_sigmoid, &[-8.0, 0.2, 30.0]),

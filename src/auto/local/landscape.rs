@@ -201,7 +201,7 @@ impl<'a, T: Real> Landscape<'a, T> {
         Position { value: if is_finite { value } else { f64::INFINITY }, params, gradient }
     }
 
-    fn curvature(&self, params: &[f64], means: sums::Parts) -> Curvature {
+    fn curvature(&self, params: &[f64], means: sums::SplitSums) -> Curvature {
         let (size, stride) = (params.len(), Triangle::stride_for(params.len()));
         let spacing = if self.has_matrices { stride + 1 } else { 1 };
         for at in (0..self.n_penalized).filter(|_| self.terms.penalty.l2 > 0.0) {

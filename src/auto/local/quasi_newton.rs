@@ -25,7 +25,7 @@ const LEAST_JUDGED_STEPS: usize = 10;
 /// The most trials in a line search.
 const MAX_TRIALS: usize = 30;
 
-pub struct Round {
+pub struct LbfgsRound {
     history: History,
     /// The first guess of the curvature, the parameters that it was made for, and a factor on its inverse.
     metric: Option<(Metric, Vec<bool>)>,
@@ -35,7 +35,7 @@ pub struct Round {
     max_steps: usize,
 }
 
-impl Round {
+impl LbfgsRound {
     pub fn new(n_params: usize) -> Self {
         let pairs = (MEMORY_VALUES / n_params.max(1)).clamp(PAIRS.0, PAIRS.1);
         Self {

@@ -3,7 +3,7 @@
 
 use super::landscape::Landscape;
 use super::quadratic::{Curvature, Position, Proposal};
-use super::quasi_newton::Round;
+use super::quasi_newton::LbfgsRound;
 use super::sums::StandIn;
 use crate::error::Result;
 use crate::kernel::Real;
@@ -99,7 +99,7 @@ impl Sharpening {
             let (gain, has_moved) = if landscape.has_matrices {
                 self.take_newton_step((landscape, model), (&mut position, &curvature))?
             } else {
-                let mut round = Round::new(position.params.len());
+                let mut round = LbfgsRound::new(position.params.len());
                 while !round.is_over(SOLVED * SOLVED * worth)
                     && round.step((landscape, model), (&mut position, &curvature))?
                 {

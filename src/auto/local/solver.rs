@@ -3,7 +3,7 @@
 use super::damped::{Accepted, Marquardt};
 use super::landscape::Landscape;
 use super::quadratic::{Curvature, Position, Proposal};
-use super::quasi_newton::Round;
+use super::quasi_newton::LbfgsRound;
 use super::sharpening::{Sharpening, SolvedStage};
 use super::stationary::is_stationary;
 use super::sums::StandIn;
@@ -56,7 +56,7 @@ pub struct LocalSolver<'a, T: Real> {
     /// The damped steps that have been taken, and what those that are not yet judged have gained.
     steps: u32,
     recent_fall: f64,
-    phase: Phase,
+    phase: NextStep,
     /// Whether to try sharpening. It is `None` until the loss has been probed.
     may_sharpen: Option<bool>,
     trail: Trail,
@@ -67,15 +67,15 @@ pub struct LocalSolver<'a, T: Real> {
 
 /// The kind of step that comes next.
 #[derive(Default)]
-enum Phase {
+enum NextStep {
     #[default]
     Damped,
-    QuasiNewton(Box<Round>),
+    QuasiNewton(Box<LbfgsRound>),
     Sharpening(Sharpening),
 }
 
 /// How a series of steps has ended.
-enum Rest {
+enum Standstill {
     Minimum,
     Stalled,
 }
@@ -100,7 +100,7 @@ impl<'a, T: Real> LocalSolver<'a, T> {
             marquardt: Marquardt::new(&curvature),
             steps: 0,
             recent_fall: 0.0,
-            phase: Phase::Damped,
+            phase: NextStep::Damped,
             may_sharpen: None,
             trail: Trail::new(&position, &curvature),
             before_nudge: None,
@@ -121,21 +121,23 @@ impl<'a, T: Real> LocalSolver<'a, T> {
     pub fn advance(&mut self, model: &mut dyn ErasedModel<T>) -> Result<Option<StopReason>> {
         loop {
             match core::mem::take(&mut self.phase) {
-                Phase::Damped if !self.landscape.has_matrices => self.leave_damped_steps()?,
-                Phase::Damped if self.is_at_minimum() => {
-                    return self.conclude(model, Rest::Minimum);
+                NextStep::Damped if !self.landscape.has_matrices => self.leave_damped_steps()?,
+                NextStep::Damped if self.is_at_minimum() => {
+                    return self.conclude(model, Standstill::Minimum);
                 }
-                Phase::Damped if self.take_damped_step(model)? => return Ok(None),
-                Phase::Damped if self.was_at_noise => return self.conclude(model, Rest::Minimum),
-                Phase::Damped => self.leave_damped_steps()?,
-                Phase::Sharpening(sharpening) => return self.sharpen(model, sharpening),
-                Phase::QuasiNewton(mut round) => {
+                NextStep::Damped if self.take_damped_step(model)? => return Ok(None),
+                NextStep::Damped if self.was_at_noise => {
+                    return self.conclude(model, Standstill::Minimum);
+                }
+                NextStep::Damped => self.leave_damped_steps()?,
+                NextStep::Sharpening(sharpening) => return self.sharpen(model, sharpening),
+                NextStep::QuasiNewton(mut round) => {
                     let is_over = round.is_over(self.enough());
                     if !is_over
                         && round
                             .step((&self.landscape, model), (&mut self.position, &self.curvature))?
                     {
-                        self.phase = Phase::QuasiNewton(round);
+                        self.phase = NextStep::QuasiNewton(round);
                         return Ok(None);
                     } else if let Some(rest) = self.end_round(model, &round)? {
                         return self.conclude(model, rest);
@@ -221,9 +223,9 @@ impl<'a, T: Real> LocalSolver<'a, T> {
         }
         self.phase = match self.may_sharpen {
             Some(true) if self.curvature.square_slope > 0.0 => {
-                Phase::Sharpening(Sharpening::new(&self.position, &self.curvature))
+                NextStep::Sharpening(Sharpening::new(&self.position, &self.curvature))
             }
-            _ => Phase::QuasiNewton(Box::new(Round::new(self.position.params.len()))),
+            _ => NextStep::QuasiNewton(Box::new(LbfgsRound::new(self.position.params.len()))),
         };
         Ok(())
     }
@@ -263,20 +265,24 @@ impl<'a, T: Real> LocalSolver<'a, T> {
         if !gap.is_finite() && sharpening.least_gap > KINKED_TOLERANCE {
             self.may_sharpen = Some(false);
         } else if gap.is_finite() && gap > fraction && self.position.value != 0.0 {
-            self.phase = Phase::Sharpening(sharpening);
+            self.phase = NextStep::Sharpening(sharpening);
         } else if model.form().is_some() && self.position.value > 0.0 {
             // A linear model then has a minimum, though few rows may have a slope to show it by.
             return Ok(Some(StopReason::LocalMinimum));
         } else {
-            return self.conclude(model, Rest::Minimum);
+            return self.conclude(model, Standstill::Minimum);
         }
         Ok(None)
     }
 
     /// A fit comes to rest when a whole round, from fresh curvature, has gained next to nothing.
-    fn end_round(&mut self, model: &mut dyn ErasedModel<T>, round: &Round) -> Result<Option<Rest>> {
+    fn end_round(
+        &mut self,
+        model: &mut dyn ErasedModel<T>,
+        round: &LbfgsRound,
+    ) -> Result<Option<Standstill>> {
         if round.steps() > 0 && !self.measure_at(model, self.position.params.clone())? {
-            return Ok(Some(Rest::Stalled));
+            return Ok(Some(Standstill::Stalled));
         }
         let (position, curvature) = (&self.position, &self.curvature);
         if round.fall() > self.enough() {
@@ -286,27 +292,27 @@ impl<'a, T: Real> LocalSolver<'a, T> {
                     .trail
                     .merged(&self.landscape, (position, curvature, &self.newton_step().metric))
                     .is_empty();
-            return Ok(is_running_off.then_some(Rest::Stalled));
+            return Ok(is_running_off.then_some(Standstill::Stalled));
         }
         let allowed = (KINKED_TOLERANCE * curvature.scale).max(self.finest_goal());
         // The test needs about as many gradients as there are kinks, which a large model cannot keep.
         let is_minimum = (!self.landscape.has_matrices && round.steps() > 1)
             || is_stationary((&self.landscape, model), (position, curvature), allowed)?;
-        Ok(Some(if is_minimum { Rest::Minimum } else { Rest::Stalled }))
+        Ok(Some(if is_minimum { Standstill::Minimum } else { Standstill::Stalled }))
     }
 
     /// Names the place where the steps have ended. It gives `None` if the fit should go on from nearby.
     fn conclude(
         &mut self,
         model: &mut dyn ErasedModel<T>,
-        mut rest: Rest,
+        mut rest: Standstill,
     ) -> Result<Option<StopReason>> {
         let mut may_nudge = true;
         if let Some(earlier) = self.before_nudge.take()
             && earlier.value - self.position.value <= SMOOTH_TOLERANCE * self.curvature.scale
         {
             self.measure_at(model, earlier.params)?;
-            (rest, may_nudge) = (Rest::Minimum, false);
+            (rest, may_nudge) = (Standstill::Minimum, false);
         }
         let metric = self.newton_step().metric;
         let here = (&self.position, &self.curvature, &metric);
@@ -316,7 +322,7 @@ impl<'a, T: Real> LocalSolver<'a, T> {
             self.blamed = blamed;
             return Ok(Some(stop));
         }
-        if let Rest::Stalled = rest {
+        if let Standstill::Stalled = rest {
             return Ok(Some(StopReason::Stalled));
         }
         // Two like terms that start alike stay alike, and come to rest at a saddle.

@@ -42,7 +42,7 @@ impl StandIn {
 }
 
 /// The parts of one vector of sums.
-pub struct Parts<'a> {
+pub struct SplitSums<'a> {
     /// The Gauss–Newton matrix, and what has to be added to it to get its
     /// [magnitude](RowLosses::excess_to_magnitude). Without matrices, `hessian` is the magnitude's diagonal.
     pub hessian: &'a mut [f64],
@@ -90,11 +90,11 @@ impl<T: Real> CurvaturePass<'_, T> {
         self.lengths().iter().sum()
     }
 
-    pub fn split(self, mut sums: &mut [f64]) -> Parts<'_> {
+    pub fn split(self, mut sums: &mut [f64]) -> SplitSums<'_> {
         let [hessian, excess, gradient, by_output, totals] =
             self.lengths().map(|len| sums.split_off_mut(..len).unwrap_or_default());
         let totals = &mut totals.as_chunks_mut().0[0];
-        Parts { hessian, excess, gradient, by_output: by_output.as_chunks_mut().0, totals }
+        SplitSums { hessian, excess, gradient, by_output: by_output.as_chunks_mut().0, totals }
     }
 
     /// The sums of `rows`, which all have weight.
@@ -119,7 +119,7 @@ impl<T: Real> CurvaturePass<'_, T> {
         })
     }
 
-    fn add_matrices(self, rows: Batch<T>, sums: &mut Parts, memory: &mut PassMemory) {
+    fn add_matrices(self, rows: Batch<T>, sums: &mut SplitSums, memory: &mut PassMemory) {
         let PassMemory { jacobian, losses, spare } = memory;
         jacobian.prepare(self.model, rows, true);
         for block in rows.blocks(jacobian.block_rows()) {
@@ -139,7 +139,7 @@ impl<T: Real> CurvaturePass<'_, T> {
         self,
         rows: Batch<T>,
         (first_row, n_sketches): (usize, usize),
-        sums: &mut Parts,
+        sums: &mut SplitSums,
         memory: &mut PassMemory,
     ) {
         let PassMemory { losses, spare: roots, .. } = memory;
@@ -176,7 +176,7 @@ impl<T: Real> CurvaturePass<'_, T> {
     }
 
     /// Evaluates the loss at the block's outputs, and leaves it weighted. Adds all that needs no Jacobian.
-    fn add_losses(self, block: Batch<T>, losses: &mut RowLosses, sums: &mut Parts) {
+    fn add_losses(self, block: Batch<T>, losses: &mut RowLosses, sums: &mut SplitSums) {
         losses.evaluate(self.criterion, block);
         let n_outputs = self.criterion.n_outputs();
         let RowLosses { outputs, values, slopes, curvatures, .. } = losses;

@@ -39,20 +39,23 @@ impl<T: Real> PlainStep<'_, T> {
             add_offset(loss, outputs, x.offset);
         }
         let value = loss.evaluate(outputs, targets);
-        if outputs.iter().any(|&derivative| derivative != 0.0) {
+        let has_slope = outputs.iter().any(|&derivative| derivative != 0.0);
+        // A single output's gradient need not wait for the loss, whose slope multiplies it afterwards.
+        let slope = if let [only] = outputs { core::mem::replace(only, 1.0) } else { 1.0 };
+        if has_slope {
             model.backward(x.with_offset(0.0), (&*outputs).into(), (&mut *gradient).into());
         }
         let n_penalized = model.n_penalized();
         let params = params_mut_of(model);
         if l2 > 0.0 {
-            // The row's weight multiplies the whole step below, but should not multiply the penalty.
-            let l2 = l2 / weight;
-            gradient.iter_mut().zip(&params[..n_penalized]).for_each(|(g, w)| *g += l2 * w.widen());
+            params[..n_penalized]
+                .iter_mut()
+                .for_each(|w| *w = T::narrow((1.0 - rate * l2) * w.widen()));
         }
-        let is_long = params.len() >= LEAST_VECTORIZED;
+        let (step, is_long) = (rate * weight * slope, params.len() >= LEAST_VECTORIZED);
         for (w, g) in params.iter_mut().zip(gradient) {
             if is_long || *g != 0.0 {
-                *w = T::narrow(w.widen() - rate * weight * core::mem::take(g));
+                *w = T::narrow(w.widen() - step * core::mem::take(g));
             }
         }
         value

@@ -16,6 +16,8 @@ use crate::loss::Loss;
 const ENTRIES_AHEAD: usize = 3;
 /// Its place and its target are fetched this many rows ahead.
 const OFFSETS_AHEAD: usize = 8;
+/// Losses are found this many at a time, which fills a few vectors.
+const LOSS_BLOCK: usize = 32;
 
 /// One row's update.
 #[derive(Clone, Copy)]
@@ -115,7 +117,7 @@ fn descend<T: Real, C, W: Fn(&mut C, f64)>(
     };
     let cells = &mut **cells;
     let width = cells.len();
-    let mut total = 0.0;
+    let mut losses = LossSum::new(loss, run.rates.len());
     for (i, &rate) in run.rates.iter().enumerate() {
         // Prefetches are spread between the arithmetic, because a burst of them would stall the processor.
         let start = |ahead| offsets.get(rows.peek(i + ahead)).copied().unwrap_or(0);
@@ -133,10 +135,7 @@ fn descend<T: Real, C, W: Fn(&mut C, f64)>(
             dot += x.widen() * read(&mut cells[j], threshold);
         }
         let output = scale * dot + intercept.first().map_or(0.0, |b| b.widen());
-        let (value, slope) =
-            loss.value_and_derivative(run.rows.prediction(i, output), targets[rows.get(i)]);
-        let slope = run.weight(i) * slope;
-        total += run.weight(i) * value;
+        let slope = losses.add(run.rows.prediction(i, output), targets[rows.get(i)], run.weight(i));
 
         let step = run.first_step + i as u64;
         let is_averaged = step >= run.average_from;
@@ -156,5 +155,58 @@ fn descend<T: Real, C, W: Fn(&mut C, f64)>(
             }
         }
     }
-    total
+    losses.flush();
+    losses.total
+}
+
+/// The weighted sum of the rows' losses. If the loss prefers that, they are found a block at a time.
+struct LossSum<'a> {
+    loss: &'a dyn Loss,
+    in_blocks: bool,
+    total: f64,
+    /// The predictions, the targets and the weights of the first `count` rows that are waiting.
+    waiting: [[f64; LOSS_BLOCK]; 3],
+    count: usize,
+}
+
+impl<'a> LossSum<'a> {
+    #[inline(always)]
+    fn new(loss: &'a dyn Loss, rows: usize) -> Self {
+        let in_blocks = rows >= LOSS_BLOCK && loss.prefers_blocks();
+        Self { loss, in_blocks, total: 0.0, waiting: [[0.0; LOSS_BLOCK]; 3], count: 0 }
+    }
+
+    /// Returns the row's weighted derivative.
+    #[inline(always)]
+    fn add(&mut self, prediction: f64, target: f64, weight: f64) -> f64 {
+        if !self.in_blocks {
+            let (value, slope) = self.loss.value_and_derivative(prediction, target);
+            self.total += weight * value;
+            return weight * slope;
+        }
+        if self.count == LOSS_BLOCK {
+            self.flush();
+        }
+        self.waiting
+            .iter_mut()
+            .zip([prediction, target, weight])
+            .for_each(|(list, own)| list[self.count] = own);
+        self.count += 1;
+        weight * self.loss.derivative(prediction, target)
+    }
+
+    #[inline]
+    fn flush(&mut self) {
+        let count = core::mem::take(&mut self.count);
+        if count > 0 {
+            let ([predictions, targets, weights], mut values) =
+                (&mut self.waiting, [0.0; LOSS_BLOCK]);
+            self.loss.evaluate_block(
+                &mut predictions[..count],
+                &targets[..count],
+                &mut values[..count],
+            );
+            self.total += kernel::dot(&values[..count], &weights[..count]);
+        }
+    }
 }
