@@ -229,6 +229,26 @@ fn a_wrong_derivative_does_not_pass_for_convergence() {
 }
 
 #[test]
+fn wide_sparse_rows_name_a_word_that_separates_and_leave_unused_weights_alone() {
+    let loss = LogisticLoss.with_bounds([0], -100.0..);
+    // Each of 2,100 words has rows of both classes, except for the one that is `lacking` a class.
+    let words = Vec::from_iter((0..3).flat_map(|_| (0..2100).map(|word| 400 * word + 7)));
+    let fit = |lacking: usize| {
+        let labels = Vec::from_iter(
+            (0..words.len()).map(|row| f64::from(row / 2100 != 1 || row % 2100 == lacking)),
+        );
+        let offsets = Vec::from_iter(0..=words.len());
+        let data =
+            Dataset::from_csr(offsets, &words, vec![1.0; words.len()], 1 << 20, labels).unwrap();
+        let mut model = LinearModel::<f64>::new(1 << 20).without_intercept();
+        run(&mut model, &data, &loss).require_convergence().map(|()| model)
+    };
+    let model = fit(usize::MAX).unwrap();
+    assert_close(&[model.weights()[407], model.weights()[408]], &[2_f64.ln(), 0.0], 1e-3);
+    assert_says(fit(5), "separable by column 2007");
+}
+
+#[test]
 fn bands_cover_the_true_curve_and_undetermined_parameters_get_no_error() {
     let truth = |x: f64| 8.0 * x / (1.5 + x);
     let covered = (0..400).filter(|&seed| {

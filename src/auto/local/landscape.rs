@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::kernel::{self, Real};
 use crate::model::{ErasedModel, Scratch, Sums, accumulate};
 use crate::numeric::triangle::Triangle;
+use crate::objective::penalty::Penalty;
 use crate::objective::{Criterion, TargetCheck, Terms};
 use crate::portable::*;
 
@@ -19,16 +20,23 @@ const MAX_MATRIX_PARAMS: usize = 2048;
 /// The matrix may take this many multiply-adds for each one of the gradient's. Matrix products are so
 /// much faster that this costs about as much as the steps that it saves.
 const MAX_MATRIX_COST: usize = 2048;
-/// A smaller scale counts as this, so that an objective which falls to zero ends before it underflows.
-pub const LEAST_SCALE: f64 = 1e-100;
+/// With more parameters than this, and than there are outputs, a matrix costs far more than a pass.
+const CHEAP_MATRIX_PARAMS: usize = 256;
+/// The least scale, so that an objective which falls to zero ends before it underflows.
+const LEAST_SCALE: f64 = 1e-100;
+/// A classifier's loss has no units, so it ends far sooner.
+const LEAST_SCALE_OF_CLASSES: f64 = 1e-14;
 /// The relative rounding error of a summed loss.
 const SUM_NOISE: f64 = 4e-15;
 
 pub struct Landscape<'a, T: Real> {
     data: Mapped<'a, T>,
-    pub terms: Terms<'a>,
+    pub criterion: Criterion<'a>,
     pub corners: Vec<Corners>,
-    n_penalized: usize,
+    /// The penalty of each parameter, up to the last that has any.
+    penalties: Vec<Penalty>,
+    /// A smaller scale counts as this.
+    pub least_scale: f64,
     /// The rows that have weight, over all workers, and their weight.
     pub rows: f64,
     weight: f64,
@@ -41,17 +49,23 @@ pub struct Landscape<'a, T: Real> {
 }
 
 impl<'a, T: Real> Landscape<'a, T> {
-    /// Checks the data against the model and the loss.
-    pub fn new(model: &dyn ErasedModel<T>, data: Mapped<'a, T>, terms: Terms<'a>) -> Result<Self> {
+    /// Checks the data against the model and the loss. `places` has the numbers under which the `terms` know
+    /// the model's parameters.
+    pub fn new(
+        model: &dyn ErasedModel<T>,
+        data: Mapped<'a, T>,
+        terms: Terms<'a>,
+        places: &[usize],
+    ) -> Result<Self> {
         let (sizes, n_params) = (model.sizes(), model.values().len());
         let mut targets = TargetCheck::new(terms.criterion);
-        let (mut reads, mut places) = (0.0, Vec::new());
+        let (mut reads, mut active) = (0.0, Vec::new());
         scan_numbered(&data, sizes.n_features, |chunk, first_row| {
             let (batch, rows_before) = (chunk.batch(), targets.rows);
             targets.add(batch, first_row)?;
-            places.clear();
-            batch.present().take(1).for_each(|at| model.list_active(batch.row(at), &mut places));
-            reads += places.len() as f64 * (targets.rows - rows_before) as f64;
+            active.clear();
+            batch.present().take(1).for_each(|at| model.list_active(batch.row(at), &mut active));
+            reads += active.len() as f64 * (targets.rows - rows_before) as f64;
             Ok(())
         })?;
         let mut totals = [targets.rows as f64, targets.weight, reads];
@@ -61,18 +75,26 @@ impl<'a, T: Real> Landscape<'a, T> {
             return Err(Error::Empty);
         }
         let n_active = (reads / rows) as usize;
-        let has_matrices =
-            n_params <= MAX_MATRIX_PARAMS && sizes.n_outputs * n_active <= MAX_MATRIX_COST;
-        let corners = |at: usize| {
-            let l1 = if at < sizes.n_penalized { terms.penalty_of(at).l1 } else { 0.0 };
-            Corners { limit: terms.limit(at).rounded::<T>(), l1 }
+        let has_matrices = n_params <= MAX_MATRIX_PARAMS
+            && sizes.n_outputs * n_active <= MAX_MATRIX_COST
+            && n_params <= CHEAP_MATRIX_PARAMS.max(sizes.n_outputs.saturating_mul(rows as usize));
+        let penalized = &places[..if terms.penalty.is_zero() { 0 } else { sizes.n_penalized }];
+        let penalties = Vec::from_iter(penalized.iter().map(|&at| terms.penalty_of(at)));
+        let corners = |at: usize| Corners {
+            limit: terms.limit(places[at]).rounded::<T>(),
+            l1: penalties.get(at).map_or(0.0, |penalty| penalty.l1),
         };
         Ok(Self {
             passes: Cell::new(data.in_memory().is_none().into()),
             data,
-            terms,
+            criterion: terms.criterion,
             corners: (0..n_params).map(corners).collect(),
-            n_penalized: sizes.n_penalized,
+            penalties,
+            least_scale: if terms.criterion.suits_classes() {
+                LEAST_SCALE_OF_CLASSES
+            } else {
+                LEAST_SCALE
+            },
             rows,
             weight,
             n_active,
@@ -117,13 +139,8 @@ impl<'a, T: Real> Landscape<'a, T> {
     ) -> Result<(Position, Curvature)> {
         self.begin_pass(model, &mut params);
         let Self { stand_in, has_matrices, n_active, .. } = *self;
-        let pass = CurvaturePass {
-            model,
-            criterion: self.terms.criterion,
-            stand_in,
-            has_matrices,
-            n_active,
-        };
+        let pass =
+            CurvaturePass { model, criterion: self.criterion, stand_in, has_matrices, n_active };
         let mut means = Vec::new();
         self.data.scan(&mut |chunk| {
             let sums = with_present_rows(chunk, |rows| {
@@ -163,7 +180,7 @@ impl<'a, T: Real> Landscape<'a, T> {
 
     /// Whether the loss is convex, has one prediction, and has kinks. It takes a pass over the targets.
     pub fn has_convex_kinks(&self) -> Result<bool> {
-        let mut prober = Prober::new(self.terms.criterion);
+        let mut prober = Prober::new(self.criterion);
         self.data.scan(&mut |chunk| {
             prober.add(chunk.batch_in_place());
             Ok(())
@@ -174,7 +191,7 @@ impl<'a, T: Real> Landscape<'a, T> {
 
     /// Shows `work` the loss at the present smoothing.
     fn with_criterion<R>(&self, work: impl FnOnce(Criterion) -> R) -> R {
-        match (self.terms.criterion, self.smoothing) {
+        match (self.criterion, self.smoothing) {
             (Criterion::Scalar(loss), smoothing) if smoothing > 0.0 => {
                 work(Criterion::Scalar(&Envelope { loss, smoothing }))
             }
@@ -191,21 +208,24 @@ impl<'a, T: Real> Landscape<'a, T> {
     }
 
     fn penalized(&self, params: Vec<f64>, loss: f64, mut gradient: Vec<f64>) -> Position {
-        let weights = &params[..self.n_penalized];
-        for (at, weight) in weights.iter().enumerate().filter(|_| self.terms.penalty.l2 > 0.0) {
-            gradient[at] += self.terms.penalty_of(at).l2 * weight;
+        for ((slope, weight), penalty) in gradient.iter_mut().zip(&params).zip(&self.penalties) {
+            *slope += penalty.l2 * weight;
         }
-        let value = loss + self.terms.penalty_value(weights);
+        let value = loss + self.penalty_value(&params);
         let is_finite =
             value.is_finite() && kernel::all_finite(&gradient) && kernel::all_finite(&params);
         Position { value: if is_finite { value } else { f64::INFINITY }, params, gradient }
     }
 
+    fn penalty_value(&self, params: &[f64]) -> f64 {
+        params.chunks(1).zip(&self.penalties).map(|(param, penalty)| penalty.value(param)).sum()
+    }
+
     fn curvature(&self, params: &[f64], means: sums::SplitSums) -> Curvature {
         let (size, stride) = (params.len(), Triangle::stride_for(params.len()));
         let spacing = if self.has_matrices { stride + 1 } else { 1 };
-        for at in (0..self.n_penalized).filter(|_| self.terms.penalty.l2 > 0.0) {
-            means.hessian[at * spacing] += self.terms.penalty_of(at).l2;
+        for (at, penalty) in self.penalties.iter().enumerate() {
+            means.hessian[at * spacing] += penalty.l2;
         }
         let has_excess = means.excess.iter().fold(false, |any, &entry| any | (entry != 0.0));
         if has_excess {
@@ -217,20 +237,34 @@ impl<'a, T: Real> Landscape<'a, T> {
 
         let of_output =
             |&[squares, sizes]: &[f64; 2]| if sizes > 0.0 { 0.5 * squares / sizes } else { 0.0 };
-        let scale = means.by_output.iter().map(of_output).sum::<f64>()
-            + self.terms.penalty_value(&params[..self.n_penalized]);
+        let scale = means.by_output.iter().map(of_output).sum::<f64>() + self.penalty_value(params);
         let terms: f64 =
             params.iter().zip(&diagonal).map(|(param, own)| param.abs() * own.sqrt()).sum();
         Curvature {
             hessian: self.has_matrices.then(|| triangle(means.hessian)),
             magnitude: has_excess.then(|| triangle(magnitude)),
             diagonal,
-            scale: scale.max(LEAST_SCALE),
+            scale: scale.max(self.least_scale),
             rounding: T::default_epsilon().widen()
                 * terms.max(means.totals[sums::SQUARED_OUTPUTS].sqrt()),
             square_slope: means.by_output.iter().map(|[squares, _]| squares).sum(),
             ..Curvature::default()
         }
+    }
+
+    /// Whether the objective is on its way to zero, and as good as there.
+    pub fn is_spent(&self, at: &Position) -> bool {
+        at.value > 0.0 && at.value <= self.least_scale
+    }
+
+    /// The most that a convex objective could fall by moving the weights that have an L2 penalty, since it
+    /// curves at least as much as that penalty does.
+    pub fn most_gain_under_l2(&self, point: &Position) -> f64 {
+        let part = |(at, penalty): (usize, &Penalty)| {
+            let slope = self.corners[at].free_slope(point.params[at], point.gradient[at])?;
+            (penalty.l2 > 0.0).then(|| 0.5 * slope * slope / penalty.l2)
+        };
+        self.penalties.iter().enumerate().filter_map(part).sum()
     }
 
     /// The rounding error of the objective near this point.
@@ -276,7 +310,7 @@ impl<'a, T: Real> Landscape<'a, T> {
             jacobian.prepare(model, batch, true);
             batch.present().try_for_each(|at| {
                 jacobian.measure(model, batch.slice(at..at + 1), &mut losses.outputs);
-                losses.evaluate(self.terms.criterion, batch.slice(at..at + 1));
+                losses.evaluate(self.criterion, batch.slice(at..at + 1));
                 let numbers = [
                     ("the prediction", &losses.outputs),
                     ("the loss", &losses.values),

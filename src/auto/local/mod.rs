@@ -7,7 +7,7 @@
 //! | file | job |
 //! | --- | --- |
 //! | `solver` | the loop, and when it ends. Start reading here |
-//! | `run` | the solver's link to the model |
+//! | `run`, `prepared` | the solver's link to the model |
 //! | `damped`, `quasi_newton`, `sharpening` | the three kinds of step |
 //! | `stationary` | recognising a minimum at a kink |
 //! | `undetermined` | naming parameters that have no effect, or that run off |
@@ -17,6 +17,7 @@
 mod damped;
 mod jacobian;
 mod landscape;
+mod prepared;
 mod quadratic;
 mod quasi_newton;
 mod run;

@@ -33,6 +33,8 @@ pub struct Sharpening {
     stand_in: StandIn,
     /// The least gap of any stage so far.
     pub least_gap: f64,
+    /// Whether L-BFGS ended the last stage with a gradient that leaves room for all of the objective to go.
+    pub is_in_doubt: bool,
 }
 
 /// The end of a stage, measured without smoothing.
@@ -51,6 +53,7 @@ impl Sharpening {
             scale: curvature.scale,
             stand_in: StandIn::new(1.0, curvature.straight_loss),
             least_gap: f64::INFINITY,
+            is_in_doubt: false,
         }
     }
 
@@ -104,6 +107,7 @@ impl Sharpening {
                     && round.step((landscape, model), (&mut position, &curvature))?
                 {
                 }
+                self.is_in_doubt = landscape.most_gain_under_l2(&position) > position.value.abs();
                 (round.fall(), round.steps() > 0)
             };
             self.params = position.params;

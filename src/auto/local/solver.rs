@@ -57,8 +57,9 @@ pub struct LocalSolver<'a, T: Real> {
     steps: u32,
     recent_fall: f64,
     phase: NextStep,
-    /// Whether to try sharpening. It is `None` until the loss has been probed.
-    may_sharpen: Option<bool>,
+    /// It is `None` until the loss has been probed.
+    has_convex_kinks: Option<bool>,
+    has_sharpening_failed: bool,
     trail: Trail,
     /// Where the fit had come to rest, before it was nudged.
     before_nudge: Option<Position>,
@@ -72,12 +73,6 @@ enum NextStep {
     Damped,
     QuasiNewton(Box<LbfgsRound>),
     Sharpening(Sharpening),
-}
-
-/// How a series of steps has ended.
-enum Standstill {
-    Minimum,
-    Stalled,
 }
 
 impl<'a, T: Real> LocalSolver<'a, T> {
@@ -101,7 +96,8 @@ impl<'a, T: Real> LocalSolver<'a, T> {
             steps: 0,
             recent_fall: 0.0,
             phase: NextStep::Damped,
-            may_sharpen: None,
+            has_convex_kinks: None,
+            has_sharpening_failed: false,
             trail: Trail::new(&position, &curvature),
             before_nudge: None,
             blamed: Vec::new(),
@@ -123,16 +119,17 @@ impl<'a, T: Real> LocalSolver<'a, T> {
             match core::mem::take(&mut self.phase) {
                 NextStep::Damped if !self.landscape.has_matrices => self.leave_damped_steps()?,
                 NextStep::Damped if self.is_at_minimum() => {
-                    return self.conclude(model, Standstill::Minimum);
+                    return self.conclude(model, StopReason::LocalMinimum);
                 }
                 NextStep::Damped if self.take_damped_step(model)? => return Ok(None),
                 NextStep::Damped if self.was_at_noise => {
-                    return self.conclude(model, Standstill::Minimum);
+                    return self.conclude(model, StopReason::LocalMinimum);
                 }
                 NextStep::Damped => self.leave_damped_steps()?,
                 NextStep::Sharpening(sharpening) => return self.sharpen(model, sharpening),
                 NextStep::QuasiNewton(mut round) => {
-                    let is_over = round.is_over(self.enough());
+                    let is_over =
+                        round.is_over(self.enough()) || self.landscape.is_spent(&self.position);
                     if !is_over
                         && round
                             .step((&self.landscape, model), (&mut self.position, &self.curvature))?
@@ -218,11 +215,11 @@ impl<'a, T: Real> LocalSolver<'a, T> {
     }
 
     fn leave_damped_steps(&mut self) -> Result<()> {
-        if self.may_sharpen.is_none() && self.is_mostly_straight() {
-            self.may_sharpen = Some(self.landscape.has_convex_kinks()?);
+        if self.has_convex_kinks.is_none() && self.is_mostly_straight() {
+            self.has_convex_kinks = Some(self.landscape.has_convex_kinks()?);
         }
-        self.phase = match self.may_sharpen {
-            Some(true) if self.curvature.square_slope > 0.0 => {
+        self.phase = match self.has_convex_kinks {
+            Some(true) if !self.has_sharpening_failed && self.curvature.square_slope > 0.0 => {
                 NextStep::Sharpening(Sharpening::new(&self.position, &self.curvature))
             }
             _ => NextStep::QuasiNewton(Box::new(LbfgsRound::new(self.position.params.len()))),
@@ -263,14 +260,13 @@ impl<'a, T: Real> LocalSolver<'a, T> {
             self.move_to(position, curvature);
         }
         if !gap.is_finite() && sharpening.least_gap > KINKED_TOLERANCE {
-            self.may_sharpen = Some(false);
+            self.has_sharpening_failed = true;
         } else if gap.is_finite() && gap > fraction && self.position.value != 0.0 {
             self.phase = NextStep::Sharpening(sharpening);
-        } else if model.form().is_some() && self.position.value > 0.0 {
-            // A linear model then has a minimum, though few rows may have a slope to show it by.
-            return Ok(Some(StopReason::LocalMinimum));
+        } else if sharpening.is_in_doubt {
+            return self.conclude(model, StopReason::Stalled);
         } else {
-            return self.conclude(model, Standstill::Minimum);
+            return self.conclude(model, StopReason::LocalMinimum);
         }
         Ok(None)
     }
@@ -280,39 +276,47 @@ impl<'a, T: Real> LocalSolver<'a, T> {
         &mut self,
         model: &mut dyn ErasedModel<T>,
         round: &LbfgsRound,
-    ) -> Result<Option<Standstill>> {
+    ) -> Result<Option<StopReason>> {
         if round.steps() > 0 && !self.measure_at(model, self.position.params.clone())? {
-            return Ok(Some(Standstill::Stalled));
+            return Ok(Some(StopReason::Stalled));
         }
         let (position, curvature) = (&self.position, &self.curvature);
-        if round.fall() > self.enough() {
+        if self.landscape.is_spent(position) {
+            return Ok(Some(StopReason::LocalMinimum));
+        } else if round.fall() > self.enough() {
             // The way to infinity can be long, and need not be followed once it gains so little.
             let is_running_off = round.fall() <= KINKED_TOLERANCE * curvature.scale
                 && !self
                     .trail
                     .merged(&self.landscape, (position, curvature, &self.newton_step().metric))
                     .is_empty();
-            return Ok(is_running_off.then_some(Standstill::Stalled));
+            return Ok(is_running_off.then_some(StopReason::Stalled));
         }
         let allowed = (KINKED_TOLERANCE * curvature.scale).max(self.finest_goal());
         // The test needs about as many gradients as there are kinks, which a large model cannot keep.
-        let is_minimum = (!self.landscape.has_matrices && round.steps() > 1)
-            || is_stationary((&self.landscape, model), (position, curvature), allowed)?;
-        Ok(Some(if is_minimum { Standstill::Minimum } else { Standstill::Stalled }))
+        let is_minimum =
+            (!self.landscape.has_matrices && !self.has_sharpening_failed && round.steps() > 1)
+                || is_stationary((&self.landscape, model), (position, curvature), allowed)?;
+        Ok(Some(if is_minimum { StopReason::LocalMinimum } else { StopReason::Stalled }))
     }
 
     /// Names the place where the steps have ended. It gives `None` if the fit should go on from nearby.
     fn conclude(
         &mut self,
         model: &mut dyn ErasedModel<T>,
-        mut rest: Standstill,
+        mut rest: StopReason,
     ) -> Result<Option<StopReason>> {
+        let is_linear = model.form().is_some();
+        if is_linear && self.has_convex_kinks == Some(true) && self.position.value > 0.0 {
+            // There is then a minimum, though few rows may have a slope to show it by.
+            return Ok(Some(rest));
+        }
         let mut may_nudge = true;
         if let Some(earlier) = self.before_nudge.take()
             && earlier.value - self.position.value <= SMOOTH_TOLERANCE * self.curvature.scale
         {
             self.measure_at(model, earlier.params)?;
-            (rest, may_nudge) = (Standstill::Minimum, false);
+            (rest, may_nudge) = (StopReason::LocalMinimum, false);
         }
         let metric = self.newton_step().metric;
         let here = (&self.position, &self.curvature, &metric);
@@ -322,12 +326,12 @@ impl<'a, T: Real> LocalSolver<'a, T> {
             self.blamed = blamed;
             return Ok(Some(stop));
         }
-        if let Standstill::Stalled = rest {
-            return Ok(Some(StopReason::Stalled));
+        if rest == StopReason::Stalled {
+            return Ok(Some(rest));
         }
         // Two like terms that start alike stay alike, and come to rest at a saddle.
         let may_be_saddle =
-            metric.shift > 0.0 || (model.form().is_none() && is_singular(&metric, &self.curvature));
+            metric.shift > 0.0 || (!is_linear && is_singular(&metric, &self.curvature));
         if may_nudge && may_be_saddle && self.nudge(model)? {
             return Ok(None);
         }

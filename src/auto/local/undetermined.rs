@@ -4,7 +4,7 @@
 //! as a weight does once it separates its rows. Or it comes to act just as others do, as `a` and `k` do in
 //! `a·x / (k + x)` when both grow.
 
-use super::landscape::{LEAST_SCALE, Landscape};
+use super::landscape::Landscape;
 use super::quadratic::{Curvature, Metric, Position};
 use crate::error::Result;
 use crate::kernel::Real;
@@ -15,6 +15,8 @@ use crate::stop::StopReason;
 
 /// A curvature, or a change of the objective, has vanished if this fraction is left.
 const VANISHED: f64 = 1e-10;
+/// L-BFGS stops before so little is left.
+const VANISHED_WITHOUT_MATRIX: f64 = 1e-4;
 /// A parameter depends on others if they leave it less than this fraction of its curvature.
 const DEPENDENT: f64 = 1e-11;
 /// It has come to do so if it once had this many times as much to itself.
@@ -89,7 +91,7 @@ impl Trail {
         let (all, model_is_linear) = (0..self.start.len(), model.form().is_some());
         let has_grown = |&at: &usize| end.params[at].abs() > GROWN * self.start[at].abs();
         // A learned noise level shrinks without end if the model fits its rows exactly.
-        let has_fitted_rounding = matches!(landscape.terms.criterion, Criterion::Vector(_))
+        let has_fitted_rounding = matches!(landscape.criterion, Criterion::Vector(_))
             && (curvature.straight_share < 1.0 || end.value < 0.0)
             && curvature.rounding.powi(2) > TAKES_PART * curvature.scale
             && all.clone().any(|at| VANISHED * curvature.diagonal[at] > self.least[at]);
@@ -101,20 +103,22 @@ impl Trail {
             return Ok(Some((StopReason::Unbounded, merged)));
         }
 
+        let vanished = if landscape.has_matrices { VANISHED } else { VANISHED_WITHOUT_MATRIX };
         let has_vanished = |&at: &usize| {
             let (corners, own) = (landscape.corners[at], curvature.diagonal[at]);
             let size = end.params[at].abs().max(self.start[at].abs());
             let is_faint = own * size * size
-                <= (VANISHED * curvature.scale).max(curvature.rounding.powi(2) / VANISHED);
+                <= (vanished * curvature.scale).max(curvature.rounding.powi(2) / VANISHED);
             let was_always_faint =
                 self.start[at] != 0.0 && own * size * size <= VANISHED.powi(2) * curvature.scale;
             let is_held = corners.l1 > 0.0 || corners.limit.low == corners.limit.high;
-            let is_faint = is_faint || curvature.scale == LEAST_SCALE;
-            !is_held && is_faint && (own <= VANISHED * largest[at] || was_always_faint)
+            let is_faint =
+                is_faint || curvature.scale == landscape.least_scale || landscape.is_spent(end);
+            !is_held && is_faint && (own <= vanished * largest[at] || was_always_faint)
         };
         let (mut moved, mut idle): (Vec<usize>, Vec<usize>) =
             all.filter(has_vanished).partition(|&at| {
-                curvature.diagonal[at] < VANISHED * largest[at] && end.params[at] != self.start[at]
+                curvature.diagonal[at] < vanished * largest[at] && end.params[at] != self.start[at]
             });
         if moved.iter().any(has_grown) {
             moved.retain(has_grown);
@@ -134,8 +138,8 @@ impl Trail {
                 let limit = landscape.corners[at].limit;
                 (if end.params[at] > self.start[at] { limit.high } else { limit.low }).is_infinite()
             };
-            // A linear model's rows may be separated by other weights as well.
-            match (model_is_linear || rises_at(0.0)?, rises_at(2.0)?) {
+            // A linear model's rows may be separated by other weights as well, so it goes further back.
+            match (rises_at(if model_is_linear { -1.0 } else { 0.0 })?, rises_at(2.0)?) {
                 (false, _) => idle.append(&mut moved),
                 (true, false) if moved.iter().any(is_inside) => {
                     return Ok(Some((StopReason::Unbounded, moved)));
