@@ -133,7 +133,8 @@ impl Limits {
             return match limit.has_valid_bounds() {
                 true => error::non_negative("a penalty factor", factor),
                 false => Err(Error::Bounds {
-                    name: format!("parameter {param} (counting from 0)"),
+                    // `format!` would need an unwinder, which a program without std may lack.
+                    name: ["parameter ", &param.to_string(), " (counting from 0)"].concat(),
                     low,
                     high,
                 }),
