@@ -11,9 +11,11 @@ use super::shapes::*;
 use crate::data::Row;
 use crate::kernel;
 use crate::model::Layout;
+use crate::online::chosen::Chosen;
+use crate::online::common::{Common, Round};
+use crate::online::full::store::Waiting;
 use crate::online::learner::OnlineState;
-use crate::online::posterior::{Posterior, Round, Waiting, Watch};
-use crate::online::sample::{KeptRow, LEAST_ROWS, Sample, SparseRows};
+use crate::online::sample::kept::{KeptRow, LEAST_ROWS, Sample, SparseRows};
 use crate::online::warm::WarmStart;
 
 /// Version 2 expected the columns together to explain this many typical errors.
@@ -41,7 +43,7 @@ pub fn migrate(state: OnlineStateV2, mean_weight: f64, half_life: f64) -> Option
     let posterior = if state.kept.is_empty() {
         restore(from_sums(layout, sums, warm, mean_weight)?)?
     } else {
-        from_rows(Posterior::new(layout, warm, mean_weight), &state.kept, half_life)?
+        Chosen::new(from_rows(Common::new(layout, warm, mean_weight), &state.kept, half_life)?)
     };
     // The model may be ahead of the sums, so the next step has to bring them up to date first.
     Some(OnlineState {
@@ -52,30 +54,29 @@ pub fn migrate(state: OnlineStateV2, mean_weight: f64, half_life: f64) -> Option
     })
 }
 
-fn from_rows(mut posterior: Posterior, rows: &[KeptRowV2], half_life: f64) -> Option<Posterior> {
+fn from_rows(mut common: Common, rows: &[KeptRowV2], half_life: f64) -> Option<Common> {
     if rows.len() >= LEAST_ROWS {
         return None;
     }
     for row in rows {
         let x = Row::sparse(&row.features, &row.values).ok()?;
-        x.check(0, posterior.layout.width).ok()?;
-        posterior.columns.add_slots(x);
-        posterior.add_cells();
+        x.check(0, common.layout.width).ok()?;
+        common.columns.add_slots(x);
         let mut features = SparseRows::default();
         features.push(x);
-        let sample = &mut posterior.sample;
+        let sample = &mut common.sample;
         sample.offered += 1;
         sample.time += 1.0 / half_life;
         let weight = Some(row.weight).filter(|&weight| weight > 0.0)?;
         let kept = KeptRow::new((row.target, 0.0), weight, weight, sample.offered, sample.time);
         sample.keep(features.row(0), kept);
     }
-    let Posterior { sample, totals, .. } = &mut posterior;
+    let Common { sample, totals, .. } = &mut common;
     totals.weight = sample.rows.iter().map(|row| sample.faded_weight(row)).sum();
     totals.evidence = totals.weight;
     totals.rows = sample.offered;
     totals.steps = sample.offered;
-    Some(posterior)
+    Some(common)
 }
 
 fn from_sums(
@@ -138,7 +139,7 @@ fn from_sums(
         ridge,
         totals,
         round: Round::NEW.to_shape(),
-        watch: Watch::default().to_shape(),
+        watch: WatchV3 { cursor: 0, forgetting: 0.0, tolerance: 0.0, surprise: 0.0 },
         waiting: Waiting::default().to_shape(),
     })
 }

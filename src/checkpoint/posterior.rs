@@ -3,15 +3,19 @@
 use super::convert::{Stored, same_fields};
 use super::shapes::*;
 use crate::model::{Layout, MAX_PARAMS};
-use crate::online::columns::{Column, Columns, is_narrow};
-use crate::online::diagonal::{Cell, Diagonal};
-use crate::online::full::{FactorSpare, Full};
-use crate::online::noise::Noise;
-use crate::online::posterior::{Posterior, Round, Totals, Units, Waiting, Watch};
-use crate::online::prior::Ridge;
-use crate::online::sample::{KeptRow, MAX_ROWS, MAX_VALUES, Sample};
+use crate::online::audit::watch::Watch;
+use crate::online::chosen::Chosen;
+use crate::online::common::{Common, Round, Totals, Units};
+use crate::online::diagonal::cells::{Cell, Diagonal};
+use crate::online::full::store::Waiting;
+use crate::online::full::sums::{ParabolaSum, RoundSum};
+use crate::online::full::system::Full;
+use crate::online::posterior::Posterior;
+use crate::online::row::columns::{Column, Columns, is_narrow};
+use crate::online::row::prior::Ridge;
+use crate::online::sample::kept::{KeptRow, MAX_ROWS, MAX_VALUES, Sample};
+use crate::online::sample::noise::Noise;
 use crate::online::store::Store;
-use crate::online::sums::{ParabolaSum, RoundSum};
 use crate::online::warm::{Evidence, WarmStart};
 
 /// No run gets this far, and a count below it cannot overflow.
@@ -29,72 +33,84 @@ same_fields! {
     }
     Noise => NoiseV3 { error, slope }
     Ridge => RidgeV3 { learned, intercept, penalty, lasso }
-    Totals => TotalsV3 {
-        steps, rows, wild_rows, time, unit_weight, weight, evidence, unsampled_weight,
-        unswept_values, next_audit, last_surprise, objective
-    }
     Round => RoundV3 { rows, fading, weight, variance_sum, is_repeat }
     Waiting => WaitingV3 { values, targets, weights, offsets, room }
-    Watch => WatchV3 { cursor, forgetting, tolerance, surprise }
 }
 
-pub fn store(posterior: &Posterior) -> PosteriorV3 {
-    let Posterior {
-        layout,
-        columns,
-        stores,
-        round_sums,
-        sample,
-        warm,
-        base,
-        constant,
-        units,
-        ridge,
-        totals,
-        round,
-        watch,
-        waiting,
-    } = posterior;
+pub fn store(posterior: &Chosen) -> PosteriorV3 {
+    let Common { layout, columns, sample, warm, base, constant, units, ridge, totals, round } =
+        posterior.common();
+    let (stores, waiting, watch) = match posterior {
+        Chosen::Full(Posterior { store, watch, .. }) => (
+            store.outputs.iter().zip(&store.rounds).map(store_full).collect(),
+            store.waiting.to_shape(),
+            *watch,
+        ),
+        Chosen::Diagonal(Posterior { store, watch, .. }) => (
+            store.outputs.iter().map(store_diagonal).collect(),
+            Waiting::default().to_shape(),
+            *watch,
+        ),
+    };
+    let Totals {
+        steps,
+        rows,
+        wild_rows,
+        time,
+        unit_weight,
+        weight,
+        evidence,
+        unsampled_weight,
+        unswept_values,
+        objective,
+    } = *totals;
+    let Watch { next_audit, last_surprise, cursor, forgetting, tolerance, surprise } = watch;
     PosteriorV3 {
         layout: layout.to_shape(),
         columns: columns.by_slot[1..].iter().map(Column::to_shape).collect(),
-        stores: stores
-            .iter()
-            .enumerate()
-            .map(|(output, store)| store_output(store, &round_sums[output.min(round_sums.len())..]))
-            .collect(),
+        stores,
         sample: sample.to_shape(),
         warm: warm.to_shape(),
         base: base.clone(),
         constant: constant.clone(),
         units: units.to_shape(),
         ridge: ridge.to_shape(),
-        totals: totals.to_shape(),
+        totals: TotalsV3 {
+            steps,
+            rows,
+            wild_rows,
+            time,
+            unit_weight,
+            weight,
+            evidence,
+            unsampled_weight,
+            unswept_values,
+            next_audit,
+            last_surprise,
+            objective,
+        },
         round: round.to_shape(),
-        watch: watch.to_shape(),
-        waiting: waiting.to_shape(),
+        watch: WatchV3 { cursor, forgetting, tolerance, surprise },
+        waiting,
     }
 }
 
-/// `rounds` starts with this output's sum, if the store is a full one.
-fn store_output(store: &Store, rounds: &[RoundSum]) -> StoreV3 {
+fn store_full((system, round): (&Full, &RoundSum)) -> StoreV3 {
     let sums = |ParabolaSum { gradient, curvature }: &ParabolaSum| SumsV3 {
         gradient: gradient.clone(),
         curvature: (0..curvature.size).flat_map(|i| &curvature.row(i)[i..]).copied().collect(),
     };
-    let cell = |&Cell { weight, curvature, ridge, time }: &Cell| [weight, curvature, ridge, time];
-    match store {
-        Store::Full(store) => StoreV3::Full {
-            weights: store.weights.clone(),
-            past: sums(&store.past),
-            round: sums(&rounds[0].sum),
-            block: rounds[0].block.clone(),
-        },
-        Store::Diagonal(store) => StoreV3::Diagonal {
-            cells: store.cells.iter().map(cell).collect(),
-            duals: store.duals.clone(),
-        },
+    StoreV3::Full {
+        weights: system.weights.clone(),
+        past: sums(&system.past),
+        round: sums(&round.sum),
+        block: round.block.clone(),
     }
+}
+
+fn store_diagonal(own: &Diagonal) -> StoreV3 {
+    let cell = |&Cell { weight, curvature, ridge, time }: &Cell| [weight, curvature, ridge, time];
+    StoreV3::Diagonal { cells: own.cells.iter().map(cell).collect(), duals: own.duals.clone() }
 }
 
 /// Whether a model could have this layout, so that memory for it may be taken.
@@ -103,38 +119,64 @@ pub fn is_possible(layout: Layout) -> bool {
 }
 
 /// It gives `None` if the parts do not fit together.
-pub fn restore(shape: PosteriorV3) -> Option<Posterior> {
+pub fn restore(shape: PosteriorV3) -> Option<Chosen> {
     let layout = Some(Layout::from_shape(shape.layout)).filter(|&layout| is_possible(layout))?;
-    let columns = restore_columns(layout, Vec::from_shape(shape.columns))?;
-    let mut round_sums = Vec::new();
-    let restore = |store| restore_output(store, layout, columns.len(), &mut round_sums);
-    let stores = shape.stores.into_iter().map(restore).collect::<Option<_>>()?;
-    let mut posterior = Posterior {
+    let TotalsV3 {
+        steps,
+        rows,
+        wild_rows,
+        time,
+        unit_weight,
+        weight,
+        evidence,
+        unsampled_weight,
+        unswept_values,
+        next_audit,
+        last_surprise,
+        objective,
+    } = shape.totals;
+    let WatchV3 { cursor, forgetting, tolerance, surprise } = shape.watch;
+    let watch = Watch { next_audit, last_surprise, cursor, forgetting, tolerance, surprise };
+    let common = Common {
         layout,
-        stores,
-        round_sums,
-        columns,
+        columns: restore_columns(layout, Vec::from_shape(shape.columns))?,
         sample: Sample::from_shape(shape.sample),
         warm: Option::from_shape(shape.warm),
         base: shape.base,
         constant: shape.constant,
         units: Units::from_shape(shape.units),
         ridge: Ridge::from_shape(shape.ridge),
-        totals: Totals::from_shape(shape.totals),
+        totals: Totals {
+            steps,
+            rows,
+            wild_rows,
+            time,
+            unit_weight,
+            weight,
+            evidence,
+            unsampled_weight,
+            unswept_values,
+            objective,
+        },
         round: Round::from_shape(shape.round),
-        watch: Watch::from_shape(shape.watch),
-        waiting: Waiting::from_shape(shape.waiting),
     };
-    if !is_consistent(&posterior) {
+    let (waiting, n_slots) = (Waiting::from_shape(shape.waiting), common.columns.len());
+    if shape.stores.len() != layout.outputs || !is_consistent(&common, &watch, &waiting) {
         return None;
     }
-    posterior.add_cells();
-    // The factors are not stored, as they follow from the sums.
-    let mut spare = FactorSpare::default();
-    for (store, prior) in posterior.stores_with_priors() {
-        if let Store::Full(store) = store {
-            spare.prepare(layout.width + 1);
-            store.factor(prior, &mut spare);
+    let mut posterior = Chosen::new(common);
+    match &mut posterior {
+        Chosen::Full(own) => {
+            let outputs = shape.stores.into_iter().map(|store| restore_full(store, n_slots));
+            (own.store.outputs, own.store.rounds) = outputs.collect::<Option<_>>()?;
+            (own.store.waiting, own.watch) = (waiting, watch);
+            // The factors are not stored, as they follow from the sums.
+            own.store.factor(&own.common);
+        }
+        Chosen::Diagonal(own) => {
+            let outputs = shape.stores.into_iter().map(|store| restore_diagonal(store, n_slots));
+            (own.store.outputs, own.watch) = (outputs.collect::<Option<_>>()?, watch);
+            own.store.add_cells(&own.common);
         }
     }
     Some(posterior)
@@ -150,12 +192,7 @@ fn restore_columns(layout: Layout, list: Vec<Column>) -> Option<Columns> {
     (1..columns.len()).all(has_own_slot).then_some(columns)
 }
 
-fn restore_output(
-    shape: StoreV3,
-    layout: Layout,
-    n_slots: usize,
-    round_sums: &mut Vec<RoundSum>,
-) -> Option<Store> {
+fn restore_full(shape: StoreV3, n_slots: usize) -> Option<(Full, RoundSum)> {
     let sums = |SumsV3 { gradient, curvature }| {
         if gradient.len() != n_slots || curvature.len() != n_slots * (n_slots + 1) / 2 {
             return None;
@@ -170,43 +207,24 @@ fn restore_output(
         }
         Some(sums)
     };
-    let cell = |[weight, curvature, ridge, time]: [f64; 4]| Cell { weight, curvature, ridge, time };
-    match shape {
-        StoreV3::Full { weights, past, round, block }
-            if is_narrow(layout) && weights.len() == n_slots =>
-        {
-            let round = RoundSum { sum: sums(round)?, block };
-            let fits = round.block.len().is_multiple_of(round.sum.curvature.stride)
-                && round.block.len() < round.block_capacity();
-            round_sums.push(round);
-            let store = Full::new(weights, sums(past)?);
-            fits.then(|| Store::Full(Box::new(store)))
-        }
-        StoreV3::Diagonal { cells, duals } if !is_narrow(layout) && cells.len() == n_slots => {
-            let fits = [0, n_slots].contains(&duals.len());
-            fits.then(|| {
-                Store::Diagonal(Diagonal { cells: cells.into_iter().map(cell).collect(), duals })
-            })
-        }
-        _ => None,
-    }
+    let StoreV3::Full { weights, past, round, block } = shape else { return None };
+    let round = RoundSum { sum: sums(round)?, block };
+    let fits = weights.len() == n_slots
+        && round.block.len().is_multiple_of(round.sum.curvature.stride)
+        && round.block.len() < round.block_capacity();
+    let past = sums(past)?;
+    fits.then(|| (Full::new(weights, past), round))
 }
 
-fn is_consistent(posterior: &Posterior) -> bool {
-    let Posterior {
-        layout,
-        columns,
-        stores,
-        sample,
-        warm,
-        base,
-        constant,
-        totals,
-        round,
-        watch,
-        waiting,
-        ..
-    } = posterior;
+fn restore_diagonal(shape: StoreV3, n_slots: usize) -> Option<Diagonal> {
+    let cell = |[weight, curvature, ridge, time]: [f64; 4]| Cell { weight, curvature, ridge, time };
+    let StoreV3::Diagonal { cells, duals } = shape else { return None };
+    let fits = cells.len() == n_slots && [0, n_slots].contains(&duals.len());
+    fits.then(|| Diagonal { cells: cells.into_iter().map(cell).collect(), duals })
+}
+
+fn is_consistent(common: &Common, watch: &Watch, waiting: &Waiting) -> bool {
+    let Common { layout, columns, sample, warm, base, constant, totals, round, .. } = common;
     let counts = [
         totals.steps,
         totals.rows,
@@ -217,7 +235,7 @@ fn is_consistent(posterior: &Posterior) -> bool {
     ];
     let has_slot = |&feature: &usize| feature < layout.width && columns.slot_of(feature) > 0;
     let is_sorted = |span: &[usize]| sample.features[span[0]..span[1]].is_sorted_by(|a, b| a < b);
-    [stores.len(), base.len(), constant.len()] == [layout.outputs; 3]
+    [base.len(), constant.len()] == [layout.outputs; 2]
         && warm.as_ref().is_none_or(|warm| warm.params.len() == layout.n_params())
         && counts.iter().all(|&count| count < MAX_COUNT)
         && sample.len().max(watch.cursor) <= MAX_ROWS

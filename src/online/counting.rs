@@ -1,9 +1,9 @@
-//! Making a tally of rows, and absorbing it.
+//! Making a tally of rows.
 
-use super::noise::loss_and_slope;
-use super::posterior::{Posterior, Setting};
-use super::sample::{KeptRow, uniform};
-use super::tally::{RowOutcome, RowSums, RowTally};
+use super::common::{Common, Setting};
+use super::sample::kept::{KeptRow, uniform};
+use super::sample::noise::loss_and_slope;
+use super::sample::tally::{RowOutcome, RowSums, RowTally};
 use super::warm::Evidence;
 use crate::data::Row;
 use crate::kernel::Real;
@@ -11,9 +11,6 @@ use crate::portable::*;
 
 /// Each reason to keep a row in the sample raises its importance at most this many times.
 const MAX_IMPORTANCE: f64 = 1000.0;
-/// A weight counts as at most this many times the first, and at least its inverse, so that no sum
-/// overflows.
-const MAX_WEIGHT_RATIO: f64 = 1e100;
 
 /// One row adds at most this many times its weight to the surprise. So it takes a twentieth of the
 /// rows to call for an audit, and a few outliers do not.
@@ -24,13 +21,14 @@ const MAX_RELIEF: f64 = 1e100;
 /// Where some consecutive rows stand, after those that the learner has absorbed.
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
+    common: &'a Common,
     pub setting: Setting<'a>,
     /// The rows in between, and the half-lives that pass over them.
     pub rows_before: u64,
     pub time_before: f64,
     /// The half-lives that pass over each row. It is zero if nothing is forgotten.
     pub time_per_row: f64,
-    /// The sample's [bar](super::sample::Sample::bar) after the absorbed rows.
+    /// The sample's [bar](super::sample::kept::Sample::bar) after the absorbed rows.
     bar: f64,
     /// One over the typical size of the constant's slope, of a row's pull, of `xᵀPx` and of a loss.
     /// Multiplying by these is faster than dividing each row's numbers.
@@ -43,18 +41,19 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     /// The rows that come next.
     #[inline]
-    pub fn next(posterior: &Posterior, setting: Setting<'a>) -> Self {
-        let bar = posterior.sample.bar(posterior.sample.time);
+    pub fn next(common: &'a Common, setting: Setting<'a>) -> Self {
+        let bar = common.sample.bar(common.sample.time);
         Self {
+            common,
             setting,
             rows_before: 0,
             time_before: 0.0,
             time_per_row: 1.0 / setting.half_life,
             bar,
-            per_constant_slope: posterior.units.constant_slope.recip(),
-            per_slope: posterior.units.noise.slope.recip(),
-            per_variance: posterior.units.mean_variance.recip(),
-            per_loss: posterior.typical_loss().recip(),
+            per_constant_slope: common.units.constant_slope.recip(),
+            per_slope: common.units.noise.slope.recip(),
+            per_variance: common.units.mean_variance.recip(),
+            per_loss: common.typical_loss().recip(),
         }
     }
 
@@ -88,20 +87,12 @@ impl<'a> Run<'a> {
     pub fn growth(self) -> f64 {
         if self.time_per_row == 0.0 { 1.0 } else { (self.time_before + self.time_per_row).exp2() }
     }
-}
-
-impl Posterior {
-    /// A sample weight, relative to that of the first row.
-    #[inline(always)]
-    pub fn relative_weight(&self, weight: f64) -> f64 {
-        (weight / self.totals.unit_weight).clamp(1.0 / MAX_WEIGHT_RATIO, MAX_WEIGHT_RATIO)
-    }
 
     /// Adds a row to `sums`, with its [`surprise`](Self::surprise).
     #[inline(always)]
-    pub fn count_row(&self, sums: &mut RowSums, row: RowOutcome, surprise: f64) {
+    pub fn count_row(self, sums: &mut RowSums, row: RowOutcome, surprise: f64) {
         // Unlike `min` and `max`, these comparisons need no extra instructions for NaN.
-        let most_variance = MAX_IMPORTANCE * self.units.mean_variance;
+        let most_variance = MAX_IMPORTANCE * self.common.units.mean_variance;
         let least_surprise = sums.least_surprise + surprise;
         sums.rows += 1;
         sums.wild_rows += u64::from(row.is_wild);
@@ -114,38 +105,38 @@ impl Posterior {
     /// What a row adds to the surprise. A row that is repeated adds nothing.
     #[inline(always)]
     #[allow(clippy::manual_clamp, reason = "`clamp` would keep a NaN")]
-    pub fn surprise(&self, run: Run, row: RowOutcome) -> f64 {
-        let excess = (row.loss - self.units.constant_loss) * run.per_loss;
+    pub fn surprise(self, row: RowOutcome) -> f64 {
+        let excess = (row.loss - self.common.units.constant_loss) * self.per_loss;
         let excess =
             if row.is_wild { MAX_SURPRISE } else { excess.min(MAX_SURPRISE).max(-MAX_RELIEF) };
-        if self.round.is_repeat { 0.0 } else { row.weight * row.growth * excess }
+        if self.common.round.is_repeat { 0.0 } else { row.weight * row.growth * excess }
     }
 
-    /// Whether the first row of `run` has a priority that is high enough for the sample.
+    /// Whether the first row has a priority that is high enough for the sample.
     #[inline(always)]
-    pub fn is_candidate(&self, run: Run, row: RowOutcome) -> bool {
-        let random = uniform(self.sample.offered + run.rows_before + 1);
-        !self.round.is_repeat & (row.weight * row.growth * run.importance(row) > run.bar * random)
+    pub fn is_candidate(self, row: RowOutcome) -> bool {
+        let random = uniform(self.common.sample.offered + self.rows_before + 1);
+        !self.common.round.is_repeat
+            & (row.weight * row.growth * self.importance(row) > self.bar * random)
     }
 
-    /// Adds the first row of `run` to the tally's candidates for the sample.
+    /// Adds the first row to the tally's candidates for the sample.
     #[cold]
     pub fn add_candidate<T: Real>(
-        &self,
+        self,
         tally: &mut RowTally,
-        run: Run,
         row: RowOutcome,
         x: Row<T>,
         spare: &mut Vec<f64>,
     ) {
-        let number = self.sample.offered + run.rows_before + 1;
-        let time = self.sample.time + run.time_before + run.time_per_row;
-        let importance = row.weight * run.importance(row);
+        let number = self.common.sample.offered + self.rows_before + 1;
+        let time = self.common.sample.time + self.time_before + self.time_per_row;
+        let importance = row.weight * self.importance(row);
         let mut entry = KeptRow::new((row.target, x.offset), row.weight, importance, number, time);
-        let criterion = run.setting.terms.criterion;
+        let criterion = self.setting.terms.criterion;
         entry.allow(
             row.loss,
-            self.constant_loss_and_slope(criterion, (row.target, x.offset), spare).0,
+            self.common.constant_loss_and_slope(criterion, (row.target, x.offset), spare).0,
         );
         entry.is_wild = row.is_wild;
         tally.candidates.push(entry);
@@ -155,65 +146,23 @@ impl Posterior {
     /// Lets the learner compete with a warm start on one row. Returns the loss of the model, which
     /// is a mix of the two.
     pub fn compare_with_start(
-        &self,
+        self,
         lead: &mut Evidence,
         row: RowOutcome,
         [start_scores, own_scores]: [&[f64]; 2],
-        setting: Setting,
         spare: &mut Vec<f64>,
     ) -> f64 {
-        let Some(warm) = &self.warm else { return row.loss };
-        let criterion = setting.terms.criterion;
-        if !(row.is_wild || self.round.is_repeat || self.totals.rows == 0) {
+        let Some(warm) = &self.common.warm else { return row.loss };
+        let criterion = self.setting.terms.criterion;
+        if !(row.is_wild || self.common.round.is_repeat || self.common.totals.rows == 0) {
             let start_loss = loss_and_slope(criterion, start_scores, row.target, spare).0;
-            lead.add(row.weight * (start_loss - row.loss) / self.units.base_noise.temperature());
+            lead.add(
+                row.weight * (start_loss - row.loss) / self.common.units.base_noise.temperature(),
+            );
         }
         let mix = |(start, own): (&f64, &f64)| start + warm.share * (own - start);
         spare.clear();
         spare.extend(start_scores.iter().zip(own_scores).map(mix));
         criterion.evaluate(spare, &[row.target])
-    }
-
-    /// Takes in a tally of the next rows, and leaves it empty.
-    #[inline]
-    pub fn absorb(&mut self, tally: &mut RowTally, setting: Setting, spare: &mut Vec<f64>) {
-        let sums = core::mem::take(&mut tally.sums);
-        let is_new = !self.round.is_repeat;
-        self.totals.steps += sums.rows;
-        self.totals.rows += if is_new { sums.rows } else { 0 };
-        self.totals.wild_rows += sums.wild_rows;
-        self.sample.offered += if is_new { sums.rows } else { 0 };
-        self.round.rows += sums.rows;
-        self.round.variance_sum += sums.variance;
-        self.watch.surprise = (self.watch.surprise + sums.surprise).max(sums.least_surprise);
-        if setting.half_life.is_finite() {
-            let time = sums.rows as f64 / setting.half_life;
-            let fading = (-time).exp2();
-            self.round.weight += sums.weight / self.round.fading;
-            self.round.fading *= fading;
-            self.watch.surprise *= fading;
-            self.totals.time += time;
-            self.sample.time += if is_new { time } else { 0.0 };
-        } else {
-            self.round.weight += sums.weight;
-        }
-        if let Some(warm) = &mut self.warm {
-            warm.lead.join(sums.lead);
-        }
-        if !(tally.candidates.is_empty() && tally.new_values.is_empty()) {
-            self.absorb_rows(tally, setting, spare);
-        }
-    }
-
-    fn absorb_rows(&mut self, tally: &mut RowTally, setting: Setting, spare: &mut Vec<f64>) {
-        self.columns.note_values(&mut tally.new_values);
-        for (at, entry) in tally.candidates.drain(..).enumerate() {
-            self.sample.keep(tally.features.row(at), entry);
-            // The first thinning waits for an audit, which can still fit all rows exactly.
-            if self.sample.threshold.is_some() {
-                self.sample.make_room(setting.half_life, spare);
-            }
-        }
-        tally.features.clear();
     }
 }

@@ -1,10 +1,11 @@
 //! `Online` as the driver sees it: starting, repeated epochs, and keeping the model up to date.
 
-use super::posterior::{Posterior, Setting};
+use super::chosen::Chosen;
+use super::common::{Common, Setting};
+use super::exchange::merge::merge;
+use super::exchange::share::Share;
 use super::publish::Changed;
-use super::round::RoundEnding;
-use super::sample::LEAST_ROWS;
-use super::share::Share;
+use super::sample::kept::LEAST_ROWS;
 use super::warm::WarmStart;
 use super::work::OnlineWork;
 use crate::data::{Batch, Row, Source};
@@ -48,7 +49,7 @@ struct Call {
 #[derive(Clone, Debug, Default)]
 pub struct OnlineState {
     /// It is `None` before the first row.
-    pub posterior: Option<Posterior>,
+    pub posterior: Option<Chosen>,
     /// Whether the last call was an epoch. The model then has the weights of a round that was
     /// ended on a copy, so that the size of the chunks does not change the learner's course.
     pub is_mid_round: bool,
@@ -64,7 +65,9 @@ impl OnlineState {
     /// Checks that a model has the shape of the one that has been trained, if any has.
     #[inline]
     pub fn check_layout(&self, layout: Layout) -> Result<()> {
-        let Some(Posterior { layout: known, .. }) = &self.posterior else { return Ok(()) };
+        let Some(known) = self.posterior.as_ref().map(|own| own.common().layout) else {
+            return Ok(());
+        };
         same_count("features for this used optimizer", known.width, layout.width)?;
         same_count("outputs for this used optimizer", known.outputs, layout.outputs)
     }
@@ -132,7 +135,7 @@ impl Learner for OnlineLearner {
         let Some(posterior) = state.posterior.as_ref().filter(|_| self.call.has_learned) else {
             return Ok(());
         };
-        let mut wild_rows = posterior.totals.wild_rows;
+        let mut wild_rows = posterior.common().totals.wild_rows;
         if self.call.is_epoch {
             wild_rows = self.publish_whole_round(posterior, params_mut_of(model), loss.terms());
         }
@@ -155,7 +158,8 @@ impl Learner for OnlineLearner {
     #[inline]
     fn validate(&self, state: &OnlineState, n_params: usize) -> Result<()> {
         self.half_life.map_or(Ok(()), |rows| error::positive("the half-life", rows))?;
-        let known = state.posterior.as_ref().map_or(n_params, |known| known.layout.n_params());
+        let known =
+            state.posterior.as_ref().map_or(n_params, |known| known.common().layout.n_params());
         same_count("parameters for this used optimizer", known, n_params)
     }
 
@@ -246,14 +250,14 @@ impl OnlineLearner {
     #[inline(never)]
     fn publish_whole_round<T: Real>(
         &mut self,
-        posterior: &Posterior,
+        posterior: &Chosen,
         params: &mut [T],
         terms: Terms,
     ) -> u64 {
         let mut copy = posterior.clone();
-        copy.end_round(RoundEnding::Final, self.setting(terms), &mut self.work);
+        copy.conclude(false, self.setting(terms), &mut self.work);
         copy.publish_everything(params);
-        copy.totals.wild_rows
+        copy.common().totals.wild_rows
     }
 
     /// Adds all that the `other` state has learned, and writes the result to `model`. Returns whether
@@ -271,12 +275,16 @@ impl OnlineLearner {
             return Err(Error::Mismatch("their half-life"));
         }
         for posterior in [&state.posterior, &other.posterior].into_iter().flatten() {
-            same_count("features for this merge", posterior.layout.width, layout.width)?;
-            same_count("outputs for this merge", posterior.layout.outputs, layout.outputs)?;
-            if posterior.layout.intercept != layout.intercept {
+            same_count("features for this merge", posterior.common().layout.width, layout.width)?;
+            same_count(
+                "outputs for this merge",
+                posterior.common().layout.outputs,
+                layout.outputs,
+            )?;
+            if posterior.common().layout.intercept != layout.intercept {
                 return Err(Error::Mismatch("having an intercept"));
             }
-            if ![0, setting.terms.fingerprint()].contains(&posterior.totals.objective) {
+            if ![0, setting.terms.fingerprint()].contains(&posterior.common().totals.objective) {
                 return Err(Error::Mismatch("their loss or penalty"));
             }
         }
@@ -284,24 +292,24 @@ impl OnlineLearner {
         self.begin(state, model, None, loss)?;
         let work = &mut self.work;
         work.forget_room();
-        added.conclude(setting, work);
+        added.conclude(false, setting, work);
         let posterior = match &mut state.posterior {
             Some(own) => {
-                own.conclude(setting, work);
-                own.merge(added, setting, work);
+                own.conclude(false, setting, work);
+                merge(own, added, setting, work);
                 own
             }
             None => state.posterior.insert(added),
         };
         let params = params_mut_of(model);
         // Features that no row had are not published, and keep their starting weights.
-        let start = posterior.warm.as_ref().map_or(&[][..], |warm| &warm.params);
+        let start = posterior.common().warm.as_ref().map_or(&[][..], |warm| &warm.params);
         params.iter_mut().zip(start).for_each(|(param, &start)| *param = Real::narrow(start));
         posterior.publish_everything(params);
         state.is_mid_round = false;
         state.expects_same_rows = false;
         state.earlier_wild_rows += other.earlier_wild_rows;
-        state.wild_rows = state.earlier_wild_rows + posterior.totals.wild_rows;
+        state.wild_rows = state.earlier_wild_rows + posterior.common().totals.wild_rows;
         Ok(true)
     }
 
@@ -345,16 +353,18 @@ impl OnlineLearner {
     ) -> Result<f64> {
         let setting = self.setting(terms);
         let posterior = match &mut state.posterior {
-            Some(posterior) if !(posterior.round.is_repeat || state.is_mid_round) => posterior,
+            Some(posterior) if !(posterior.common().round.is_repeat || state.is_mid_round) => {
+                posterior
+            }
             _ => self.resume(state, model, sample_weight, setting)?,
         };
         self.call.has_learned = true;
-        let (loss, changed) = if posterior.is_narrow() {
-            let scores = &mut self.work.scores;
-            Linear { layout: posterior.layout, params: params_of(model) }.forward_row(x, scores);
+        let (loss, changed) = if let Chosen::Full(full) = posterior {
+            let scores = &mut self.work.row.scores;
+            Linear { layout: full.common.layout, params: params_of(model) }.forward_row(x, scores);
             x.add_offset(scores);
             let loss = terms.criterion.evaluate(scores, &[target]);
-            (loss, posterior.learn_later(x, (target, sample_weight), setting, &mut self.work))
+            (loss, full.learn_later(x, (target, sample_weight), setting, &mut self.work))
         } else {
             let mut bounds = [0; 2];
             let row = Batch {
@@ -368,7 +378,7 @@ impl OnlineLearner {
             posterior.publish(changed, &self.work, params_mut_of(model), &mut self.call.changes);
         }
         // The first rows settle how much room the sample needs.
-        if !self.work.has_room() || posterior.sample.offered <= LEAST_ROWS as u64 {
+        if !self.work.has_room() || posterior.common().sample.offered <= LEAST_ROWS as u64 {
             posterior.reserve(&mut self.work);
         }
         Ok(loss)
@@ -382,7 +392,7 @@ impl OnlineLearner {
         model: &mut M,
         weight: f64,
         setting: Setting,
-    ) -> Result<&'s mut Posterior> {
+    ) -> Result<&'s mut Chosen> {
         let layout = linear_form(model).ok_or(NOT_LINEAR)?.layout;
         let is_new = state.posterior.is_none();
         if is_new {
@@ -390,7 +400,7 @@ impl OnlineLearner {
             self.call.changes = None;
             self.work.forget_room();
         }
-        let start = || Posterior::new(layout, WarmStart::new(params_of(model)), weight);
+        let start = || Chosen::new(Common::new(layout, WarmStart::new(params_of(model)), weight));
         let posterior = state.posterior.get_or_insert_with(start);
         if self.call.is_epoch {
             posterior.learn_waiting(setting, &mut self.work);
@@ -399,9 +409,11 @@ impl OnlineLearner {
             self.work.forget_room();
         }
         let is_repeat = self.call.is_repeat && !is_new;
-        if is_repeat || posterior.round.is_repeat || (state.is_mid_round && !self.call.is_epoch) {
-            posterior.end_round(RoundEnding::Final, setting, &mut self.work);
-            posterior.set_repeat(is_repeat, &mut self.work);
+        if is_repeat
+            || posterior.common().round.is_repeat
+            || (state.is_mid_round && !self.call.is_epoch)
+        {
+            posterior.conclude(is_repeat, setting, &mut self.work);
             posterior.publish_everything(params_mut_of(model));
             self.call.changes = None;
         }

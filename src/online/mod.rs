@@ -3,56 +3,33 @@
 //! Each row's loss becomes a parabola in its prediction, and the model is the minimum of their sum
 //! under a learned ridge. A sample of the rows is kept, and the sum is audited against it.
 //!
-//! | files | job |
+//! | module | job |
 //! | --- | --- |
-//! | `parabola`, `root` | one row's parabola, and its implicit step |
-//! | `store`, `full`, `sums`, `diagonal`, `prior` | the sum of the parabolas, and its minimum |
-//! | `columns`, `survey`, `noise` | the scales of the columns and of the errors |
-//! | `sample`, `design` | the kept rows |
-//! | `posterior`, `warm`, `work` | all the state, and memory to work in |
-//! | `stream`, `round`, `waiting`, `publish` | the course of a stream. Start reading at `stream` |
-//! | `block`, `row` | learning rows with the full store, and with the diagonal one |
-//! | `tally`, `counting` | what rows add to the counts, the alarms and the sample |
-//! | `watch`, `audit`, `repair`, `descent`, `orthant` | the check against the sample |
-//! | `uncertainty` | a prediction's standard error |
-//! | `merge`, `coupling` | joining two learners |
-//! | `share`, `frozen`, `wire` | rounds on a cluster |
-//! | `learner` | the link to the driver |
+//! | `learner`, `chosen` | the link to the driver, and the choice between the two learners |
+//! | `full`, `diagonal` | the two learners. Each has a `store` for its sum of parabolas |
+//! | `posterior` | what both do at the end of a round |
+//! | `common`, `warm`, `work` | what both know beside their sums, and memory to work in |
+//! | `row` | one row's columns, parabola and prior |
+//! | `sample`, `counting` | the kept rows, and how a row gets among them |
+//! | `audit` | the check against the sample |
+//! | `publish`, `uncertainty` | the model's weights, and a prediction's standard error |
+//! | `exchange` | merging, and rounds on a cluster |
 
-mod audit;
-mod block;
-pub(crate) mod columns;
+pub(crate) mod audit;
+pub(crate) mod chosen;
+pub(crate) mod common;
 mod counting;
-mod coupling;
-mod descent;
-mod design;
 pub(crate) mod diagonal;
-mod frozen;
+mod exchange;
 pub(crate) mod full;
 pub(crate) mod learner;
-mod merge;
-pub(crate) mod noise;
-mod orthant;
-mod parabola;
 pub(crate) mod posterior;
-pub(crate) mod prior;
 mod publish;
-mod repair;
-mod root;
-mod round;
-mod row;
+pub(crate) mod row;
 pub(crate) mod sample;
-mod share;
 pub(crate) mod store;
-mod stream;
-pub(crate) mod sums;
-mod survey;
-mod tally;
 mod uncertainty;
-mod waiting;
 pub(crate) mod warm;
-mod watch;
-mod wire;
 mod work;
 
 use nalgebra::DVector;
@@ -240,7 +217,9 @@ impl Online {
         let state = self.0.state();
         state.check_layout(form.layout)?;
         with_expanded_row(form.basis, x, |x| match &state.posterior {
-            Some(posterior) => posterior.standard_errors(x),
+            Some(posterior) => {
+                uncertainty::standard_errors(posterior.common(), posterior.store(), x)
+            }
             None => DVector::repeat(form.layout.outputs, f64::INFINITY),
         })
     }

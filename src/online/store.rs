@@ -1,55 +1,164 @@
-//! The sum of one output's parabolas, with the weights that minimise it under the prior.
+//! What rounds and audits need of a sum of parabolas, however it is stored.
 //!
 //! `P` is the inverse of the sum's curvature with the ridge. It serves as the step size, and times
 //! the temperature it is the weights' covariance.
 
-use super::diagonal::Diagonal;
-use super::full::Full;
+use super::common::{Common, Setting};
+use super::row::columns::Centred;
+use super::sample::design::Design;
+use super::sample::survey::SampleColumns;
 use crate::data::Row;
-use crate::kernel;
+use crate::kernel::Real;
+use crate::model::Layout;
 use crate::portable::*;
 
-#[derive(Clone, Debug)]
-pub enum Store {
-    Full(Box<Full>),
-    Diagonal(Diagonal),
+/// The learned prior variance is at most this many times the first guess. Without a cap, weights
+/// that no curvature holds would raise the variance, and so be held still less.
+const MAX_SIGNAL: f64 = 1e4;
+
+/// The curvature of the sample's rows, and how it is to enter the sums.
+#[derive(Clone, Copy)]
+pub struct SampleCurvature<'a> {
+    pub design: &'a Design,
+    pub survey: &'a SampleColumns,
+    /// For each output of each row.
+    pub curvatures: &'a [f64],
+    /// Its share in the result. The old sums keep the rest.
+    pub share: f64,
+    /// In a diagonal, a column with fewer values in the sample keeps its old curvature.
+    pub least_values: usize,
 }
 
-impl Store {
-    pub fn predict(&self, x: Row) -> f64 {
-        match self {
-            Self::Full(store) => kernel::dot(x.values, &store.weights),
-            Self::Diagonal(store) => store.predict(x),
-        }
-    }
+/// Memory to work in.
+#[derive(Clone, Debug, Default)]
+pub struct CurvatureSpare {
+    pub centred: Centred,
+    /// By slot. It is all zero between uses.
+    pub gains: Vec<f64>,
+}
 
-    pub fn weight(&self, slot: usize) -> f64 {
-        match self {
-            Self::Full(store) => store.weights[slot],
-            Self::Diagonal(store) => store.cells[slot].weight,
-        }
+impl SampleCurvature<'_> {
+    /// The rows that add to one output, each with its weight and its curvature in the units of the sums.
+    pub fn rows(self, common: &Common, output: usize) -> impl Iterator<Item = (usize, f64, f64)> {
+        let (n_outputs, inflation) = (common.layout.outputs, common.inflation());
+        let with_curvature =
+            move |(at, weight)| (at, weight, inflation * self.curvatures[at * n_outputs + output]);
+        self.design.weighted_rows().map(with_curvature).filter(|row| row.2.is_normal())
     }
+}
 
-    pub fn weight_mut(&mut self, slot: usize) -> &mut f64 {
-        match self {
-            Self::Full(store) => &mut store.weights[slot],
-            Self::Diagonal(store) => &mut store.cells[slot].weight,
-        }
-    }
+/// The sum of each output's parabolas, with the weights that minimise it under the prior.
+pub trait Store {
+    /// What the weights add to the score of a centred row.
+    fn predict(&self, output: usize, x: Row) -> f64;
 
-    /// A slot's entry on the diagonal of `P`.
-    pub fn slot_variance(&self, slot: usize) -> f64 {
-        match self {
-            Self::Full(store) => store.slot_variance(slot),
-            Self::Diagonal(store) => store.cells[slot].variance(),
-        }
-    }
+    /// `xᵀPx` for a centred row.
+    fn variance(&self, output: usize, x: Row, spare: &mut Vec<f64>) -> f64;
+
+    fn weight(&self, output: usize, slot: usize) -> f64;
+
+    fn weight_mut(&mut self, output: usize, slot: usize) -> &mut f64;
+
+    /// How well the data has determined a weight, from 0 to 1. It is `None` if the weight cannot move.
+    fn determined(&self, common: &Common, output: usize, slot: usize) -> Option<f64>;
 
     /// Keeps the predictions as they are when the origin of `slot` rises by `shift`.
-    pub fn shift_origin(&mut self, slot: usize, shift: f64) {
-        match self {
-            Self::Full(store) => store.shift_origin(slot, shift),
-            Self::Diagonal(store) => store.cells[0].weight += shift * store.cells[slot].weight,
+    fn shift_origin(&mut self, slot: usize, shift: f64);
+
+    /// Catches up with slots that the columns have gained.
+    fn add_cells(&mut self, common: &Common);
+
+    /// Makes room, so that no later row allocates.
+    fn reserve(&mut self, layout: Layout);
+
+    /// Takes in the sums of a round, over which the older ones have faded by this factor.
+    fn end_round(&mut self, fading: f64);
+
+    /// Moves the weights of `slots`, or of all, to the minimum under a new prior. `old_penalty` is the
+    /// user's L2 penalty in the prior before it.
+    fn solve(&mut self, common: &Common, slots: Option<&[usize]>, old_penalty: f64);
+
+    /// Scales the sums, as the prior has just been. That leaves the weights at their minimum.
+    fn scale(&mut self, common: &Common, factor: f64);
+
+    /// Multiplies a gradient by `P`. It has an entry for each of `slots`. `least` has curvatures for them
+    /// that a diagonal should not fall below.
+    fn precondition(&mut self, output: usize, slots: &[usize], least: &[f64], gradient: &mut [f64]);
+
+    fn take_curvature(
+        &mut self,
+        common: &Common,
+        sample: SampleCurvature,
+        spare: &mut CurvatureSpare,
+    );
+
+    /// Takes the loss's `gradient` at the present weights, for each of `slots` in each output.
+    fn take_gradient(&mut self, common: &Common, slots: &[usize], gradient: &[f64]);
+
+    /// Changes the sums so that their minimum is at weights which an audit has set.
+    fn adopt_weights(&mut self, common: &Common);
+
+    /// Forgets the curvature that [`take_curvature`](Self::take_curvature) would not replace.
+    fn forget(&mut self);
+
+    /// Sets the learner's `scores` for the centred row, from the starting model's.
+    #[inline]
+    fn score(&self, common: &Common, work: &mut ScoredRow) {
+        for (output, score) in work.scores.iter_mut().enumerate() {
+            let own = self.predict(output, work.centred.row());
+            *score = work.start_scores[output] + common.base[output] + own;
         }
+    }
+
+    /// Updates the prior variance to the sum of the squared weights, divided by the number of
+    /// weights that the data has determined (MacKay, 1992). The first guess counts as one more
+    /// weight.
+    fn learn_signal(&self, common: &mut Common) {
+        // A repeated row is fitted better than a new one would be, and would weaken the ridge.
+        if common.round.is_repeat {
+            return;
+        }
+        let first_guess = common.first_guess();
+        let (mut squares, mut determined) = (0.0, 0.0);
+        for output in 0..common.layout.outputs {
+            let prior = common.prior(output);
+            for (slot, column) in prior.columns.iter().enumerate().skip(1) {
+                let weight = self.weight(output, slot);
+                if let Some(own) = self.determined(common, output, slot)
+                    && !prior.is_pinned(slot, weight)
+                {
+                    squares += (weight * column.scale / first_guess).powi(2);
+                    determined += own;
+                }
+            }
+        }
+        common.units.signal = ((squares + 1.0) / (determined + 1.0)).min(MAX_SIGNAL);
+        common.units.determined = determined;
+    }
+
+    /// Moves all weights to the minimum of the sums under the prior that the units now give.
+    fn solve_afresh(&mut self, common: &mut Common, setting: Setting) {
+        let old_penalty = common.update_prior(setting);
+        self.solve(common, None, old_penalty);
+        common.totals.unswept_values = 0;
+    }
+}
+
+/// One row with its scores by output.
+#[derive(Clone, Debug, Default)]
+pub struct ScoredRow {
+    pub centred: Centred,
+    pub start_scores: Vec<f64>,
+    pub scores: Vec<f64>,
+}
+
+impl ScoredRow {
+    #[inline]
+    pub fn set<T: Real>(&mut self, x: Row<T>, common: &Common, store: &(impl Store + ?Sized)) {
+        common.columns.centre(x, &mut self.centred);
+        for (output, score) in self.start_scores.iter_mut().enumerate() {
+            *score = common.start_score(x, output);
+        }
+        store.score(common, self);
     }
 }

@@ -1,14 +1,14 @@
-//! The full store: curvature between all pairs of columns.
+//! One output of the full store: curvature between all pairs of columns.
 //!
 //! The weights stay as they are during a round, so the round's rows do not depend on each other.
 //! Their parabolas are summed apart, and join the others when the round ends.
 
-use super::prior::Prior;
 use super::sums::{ParabolaSum, RoundSum};
 use crate::kernel;
 use crate::numeric::active_set::{self, Variable};
 use crate::numeric::shuffle::mix;
 use crate::numeric::triangle::{Pivot, Triangle};
+use crate::online::row::prior::Prior;
 use crate::portable::*;
 
 /// This many random probes estimate a leverage within a factor of two or three.
@@ -37,14 +37,8 @@ pub struct FactorSpare {
 }
 
 impl FactorSpare {
-    pub fn prepare(&mut self, size: usize) {
-        if self.root.size != size {
-            *self = Self {
-                vector: vec![0.0; size],
-                duals: vec![0.0; size],
-                root: Triangle::zeros(size),
-            };
-        }
+    pub fn new(size: usize) -> Self {
+        Self { vector: vec![0.0; size], duals: vec![0.0; size], root: Triangle::zeros(size) }
     }
 }
 
@@ -119,15 +113,15 @@ impl Full {
         let past = &mut self.past;
         let round = &mut round.sum;
         // A factor of zero also has to clear sums that have overflowed.
-        let mix = |past: &mut [f64], round: &mut [f64]| {
+        let blend = |past: &mut [f64], round: &mut [f64]| {
             for (past, round) in past.iter_mut().zip(round) {
                 let kept = if past_factor > 0.0 { past_factor * *past } else { 0.0 };
                 *past = kept + round_factor * core::mem::take(round);
             }
         };
-        mix(&mut past.gradient, &mut round.gradient);
+        blend(&mut past.gradient, &mut round.gradient);
         for slot in 0..past.curvature.size {
-            mix(
+            blend(
                 &mut past.curvature.row_mut(slot)[slot..],
                 &mut round.curvature.row_mut(slot)[slot..],
             );

@@ -1,9 +1,9 @@
 //! Each column's origin, scale and limit, as the sample shows them.
 
-use super::columns::{Column, WILD, differs};
 use super::design::Design;
-use super::sample::{MAX_ROWS, Sample};
+use super::kept::{MAX_ROWS, Sample};
 use crate::kernel;
+use crate::online::row::columns::{Column, WILD, differs};
 use crate::portable::*;
 
 /// A value is not wild unless it is this many times further out than every ordinary value. So a

@@ -1,15 +1,12 @@
 //! Lowering the objective of the sample, by line searches that the stores precondition.
 
-use super::design::Design;
-use super::diagonal::Cell;
-use super::parabola::{Blurred, Parabola, least_curvature};
-use super::posterior::{Posterior, Setting};
-use super::root::root;
-use super::sample::Sample;
-use super::store::Store;
-use super::work::{ByPlace, ByRow, OnlineWork};
+use super::auditor::Auditor;
 use crate::kernel;
 use crate::objective::Criterion;
+use crate::online::row::parabola::{Blurred, Parabola, least_curvature};
+use crate::online::row::root::root;
+use crate::online::sample::kept::Sample;
+use crate::online::work::{ByPlace, ByRow, OnlineWork};
 use crate::portable::*;
 
 /// A fit to the sample stops when a step gains less than this fraction of the temperature.
@@ -51,49 +48,49 @@ impl Search {
     }
 }
 
-impl Posterior {
+impl Auditor<'_> {
     /// Scores the sample's rows under the present weights.
-    pub(super) fn score_sample(&self, work: &mut OnlineWork) {
-        let OnlineWork { design, by_row, by_place, .. } = work;
+    pub(super) fn score_sample(&mut self) {
+        let OnlineWork { design, by_row, by_place, .. } = &mut *self.work;
         by_place.weights.clear();
-        by_place.weights.extend(self.weights_by_place(design));
-        design.scores(&self.sample, self.layout, &by_place.weights, &mut by_row.scores);
+        for output in 0..self.common.layout.outputs {
+            by_place
+                .weights
+                .extend(design.slots.iter().map(|&slot| self.store.weight(output, slot)));
+        }
+        design.scores(
+            &self.common.sample,
+            self.common.layout,
+            &by_place.weights,
+            &mut by_row.scores,
+        );
         kernel::add_scaled(&mut by_row.scores, 1.0, &by_row.base_scores);
     }
 
-    fn weights_by_place(&self, design: &Design) -> impl Iterator<Item = f64> {
-        self.stores.iter().flat_map(|store| design.slots.iter().map(|&slot| store.weight(slot)))
-    }
-
     fn search_blur(&self, search: Search) -> f64 {
-        let usual = self.blur(self.units.mean_variance);
+        let usual = self.common.blur(self.common.units.mean_variance);
         match search {
             Search::WholeSample => usual,
-            Search::Halves => usual.max(REPAIR_BLUR * self.units.noise.error),
+            Search::Halves => usual.max(REPAIR_BLUR * self.common.units.noise.error),
         }
     }
 
     /// Sets the slopes and the curvatures at the sample's scores.
-    pub(super) fn differentiate(
-        &mut self,
-        search: Search,
-        setting: Setting,
-        work: &mut OnlineWork,
-    ) {
-        let ByRow { scores, slopes, curvatures, .. } = &mut work.by_row;
-        let n_outputs = self.layout.outputs;
+    pub(super) fn differentiate(&mut self, search: Search) {
         let blur = self.search_blur(search);
+        let ByRow { scores, slopes, curvatures, .. } = &mut self.work.by_row;
+        let n_outputs = self.common.layout.outputs;
         for vector in [&mut *slopes, curvatures] {
             vector.clear();
             vector.resize(scores.len(), 0.0);
         }
-        let error = self.units.noise.error;
+        let error = self.common.units.noise.error;
         let mut least = f64::INFINITY;
         let mut most = 0.0_f64;
-        for (at, _) in work.design.weighted_rows() {
+        for (at, _) in self.work.design.weighted_rows() {
             let span = at * n_outputs..(at + 1) * n_outputs;
-            let target = self.sample.rows[at].target;
-            if let Criterion::Scalar(loss) = setting.terms.criterion {
+            let target = self.common.sample.rows[at].target;
+            if let Criterion::Scalar(loss) = self.setting.terms.criterion {
                 let parabola = Blurred { loss, target, blur }.at(scores[at]);
                 let floor = least_curvature(loss.value_and_derivative(scores[at], target), error);
                 slopes[at] = parabola.slope;
@@ -102,7 +99,7 @@ impl Posterior {
                 most = most.max(parabola.curvature);
             } else {
                 slopes[span.clone()].copy_from_slice(&scores[span.clone()]);
-                setting.terms.criterion.evaluate(&mut slopes[span.clone()], &[target]);
+                self.setting.terms.criterion.evaluate(&mut slopes[span.clone()], &[target]);
                 for k in span {
                     // Each class has a logistic loss against the others, and misses by this much.
                     let miss = slopes[k].abs().min(1.0 - f64::EPSILON);
@@ -111,29 +108,26 @@ impl Posterior {
                 }
             }
         }
-        self.units.is_quadratic = most > 0.0 && most < QUADRATIC * least && self.sample.len() > 2;
+        self.common.units.is_quadratic =
+            most > 0.0 && most < QUADRATIC * least && self.common.sample.len() > 2;
     }
 
     /// Takes every step that gains more than `least_gain`. Returns whether there was any. The slopes
     /// have to be those of the present scores, and they still are afterwards.
-    pub(super) fn descend(
-        &mut self,
-        search: Search,
-        least_gain: f64,
-        setting: Setting,
-        work: &mut OnlineWork,
-    ) -> bool {
-        if !self.is_narrow() {
+    pub(super) fn descend(&mut self, search: Search, least_gain: f64) -> bool {
+        if !self.common.is_narrow() {
             // The store understates the curvature of columns that occur together, and may be stale.
-            let OnlineWork { design, by_row, by_place, .. } = work;
+            let OnlineWork { design, by_row, by_place, .. } = &mut *self.work;
             let ByPlace { diagonal, gradient: spare, .. } = by_place;
-            design.diagonal(&self.sample, self.layout, &by_row.curvatures, diagonal, spare);
-            let inflation = self.inflation();
+            design.diagonal(
+                &self.common.sample,
+                self.common.layout,
+                &by_row.curvatures,
+                diagonal,
+                spare,
+            );
+            let inflation = self.common.inflation();
             diagonal.iter_mut().for_each(|curvature| *curvature *= inflation);
-            diagonal
-                .iter_mut()
-                .zip(&by_place.ties)
-                .for_each(|(curvature, tie)| *curvature += tie.curvature);
         }
         let mut moved = false;
         let mut failures = 0;
@@ -141,32 +135,32 @@ impl Posterior {
         let mut last_length = f64::INFINITY;
         for step in 0..MAX_STEPS {
             let half = step % 2;
-            self.sample_gradient(search, half, work);
-            self.add_prior_gradient(work);
-            if self.ridge.lasso > 0.0 {
+            self.sample_gradient(search, half);
+            self.add_prior_gradient();
+            if self.common.ridge.lasso > 0.0 {
                 // A sample that lacks most rows cannot tell which weights should leave zero.
-                self.add_lasso_gradient(search == Search::WholeSample, work);
+                self.add_lasso_gradient(search == Search::WholeSample);
             }
             let earlier_length =
                 if search == Search::WholeSample { last_length } else { f64::INFINITY };
-            last_length = self.choose_direction(earlier_length, work);
+            last_length = self.choose_direction(earlier_length);
             let needed = if moved && search == Search::Halves {
                 LATER_GAIN * least_gain
             } else {
                 least_gain
             };
-            let mut length = self.line_search(search, 1 - half, needed, setting, work);
+            let mut length = self.line_search(search, 1 - half, needed);
             if let Some(longest) = length
-                && self.ridge.lasso > 0.0
-                && self.stop_at_zeros(longest, work)
+                && self.common.ridge.lasso > 0.0
+                && self.stop_at_zeros(longest)
             {
-                self.score_direction(work);
-                let shorter = self.line_search(search, 1 - half, needed, setting, work);
+                self.score_direction();
+                let shorter = self.line_search(search, 1 - half, needed);
                 length = shorter.map(|shorter| shorter.min(longest));
             }
             if let Some(length) = length {
-                self.take_step(length, work);
-                self.differentiate(search, setting, work);
+                self.take_step(length);
+                self.differentiate(search);
                 moved = true;
                 failures = 0;
             } else {
@@ -182,53 +176,45 @@ impl Posterior {
     }
 
     /// Sets the gradient of one half's loss, in the units of the sums.
-    pub(super) fn sample_gradient(&self, search: Search, half: usize, work: &mut OnlineWork) {
-        let OnlineWork { design, by_row, by_place, .. } = work;
-        let n_outputs = self.layout.outputs;
-        let inflation = self.inflation();
+    pub(super) fn sample_gradient(&mut self, search: Search, half: usize) {
+        let OnlineWork { design, by_row, by_place, .. } = &mut *self.work;
+        let n_outputs = self.common.layout.outputs;
+        let inflation = self.common.inflation();
         by_row.weighted_slopes.clear();
         for (at, slopes) in by_row.slopes.chunks(n_outputs).enumerate() {
-            let weight = inflation * design.weights[at] * search.count(&self.sample, at, half);
+            let weight =
+                inflation * design.weights[at] * search.count(&self.common.sample, at, half);
             by_row.weighted_slopes.extend(slopes.iter().map(|slope| weight * slope));
         }
-        design.gradient(&self.sample, self.layout, &by_row.weighted_slopes, &mut by_place.gradient);
+        design.gradient(
+            &self.common.sample,
+            self.common.layout,
+            &by_row.weighted_slopes,
+            &mut by_place.gradient,
+        );
     }
 
-    fn add_prior_gradient(&mut self, OnlineWork { design, by_place, .. }: &mut OnlineWork) {
-        for ((entry, tie), weight) in
-            by_place.gradient.iter_mut().zip(&by_place.ties).zip(self.weights_by_place(design))
-        {
-            *entry += tie.curvature * (weight - tie.weight);
-        }
+    fn add_prior_gradient(&mut self) {
+        let OnlineWork { design, by_place, .. } = &mut *self.work;
         let gradients = by_place.gradient.chunks_mut(design.n_places());
-        for ((store, prior), gradient) in self.stores_with_priors().zip(gradients) {
+        for (output, gradient) in gradients.enumerate() {
+            let prior = self.common.prior(output);
             for (entry, &slot) in gradient.iter_mut().zip(&design.slots) {
-                *entry += prior.gradient(slot, store.weight(slot));
+                *entry += prior.gradient(slot, self.store.weight(output, slot));
             }
         }
     }
 
     /// Sets the direction, and how it moves the scores. It is conjugate to the last one unless
     /// `last_length` is infinite. Returns the gradient's squared length.
-    fn choose_direction(&mut self, last_length: f64, work: &mut OnlineWork) -> f64 {
-        let OnlineWork { design, by_place, full: spare, .. } = work;
+    fn choose_direction(&mut self, last_length: f64) -> f64 {
+        let OnlineWork { design, by_place, .. } = &mut *self.work;
         let ByPlace { gradient, preconditioned, direction, diagonal, .. } = by_place;
         let overlap = kernel::dot(gradient, preconditioned);
         preconditioned.clone_from(gradient);
         for (output, vector) in preconditioned.chunks_mut(design.n_places()).enumerate() {
-            match &self.stores[output] {
-                Store::Full(store) => store.precondition(vector, spare),
-                Store::Diagonal(store) => {
-                    let diagonal = &diagonal[output * design.n_places()..];
-                    for ((entry, &slot), diagonal) in
-                        vector.iter_mut().zip(&design.slots).zip(diagonal)
-                    {
-                        let cell = store.cells[slot];
-                        *entry *=
-                            Cell { curvature: cell.curvature.max(*diagonal), ..cell }.variance();
-                    }
-                }
-            }
+            let least = diagonal.get(output * design.n_places()..).unwrap_or_default();
+            self.store.precondition(output, &design.slots, least, vector);
         }
         let length = kernel::dot(gradient, preconditioned);
         let momentum = (length - overlap) / last_length;
@@ -236,31 +222,33 @@ impl Posterior {
         for (entry, descent) in direction.iter_mut().zip(&*preconditioned) {
             *entry = if momentum > 0.0 { momentum * *entry - descent } else { -descent };
         }
-        if self.ridge.lasso > 0.0 {
-            self.hold_zeros(work);
+        if self.common.ridge.lasso > 0.0 {
+            self.hold_zeros();
         }
-        self.score_direction(work);
+        self.score_direction();
         length
     }
 
-    fn score_direction(&self, OnlineWork { design, by_row, by_place, .. }: &mut OnlineWork) {
-        design.scores(&self.sample, self.layout, &by_place.direction, &mut by_row.moves);
+    fn score_direction(&mut self) {
+        let OnlineWork { design, by_row, by_place, .. } = &mut *self.work;
+        design.scores(
+            &self.common.sample,
+            self.common.layout,
+            &by_place.direction,
+            &mut by_row.moves,
+        );
     }
 
     /// The prior along the direction, as a parabola in the step's length.
-    fn prior_along_line(&mut self, work: &OnlineWork) -> Parabola {
-        let inflation = self.inflation();
+    fn prior_along_line(&mut self) -> Parabola {
+        let inflation = self.common.inflation();
         let mut slope = 0.0;
         let mut curvature = 0.0;
-        let ties = work.by_place.ties.iter().zip(self.weights_by_place(&work.design));
-        for (entry, (tie, weight)) in work.by_place.direction.iter().zip(ties) {
-            slope += tie.curvature * (weight - tie.weight) * entry;
-            curvature += tie.curvature * entry * entry;
-        }
-        let directions = work.by_place.direction.chunks(work.design.n_places());
-        for ((store, prior), direction) in self.stores_with_priors().zip(directions) {
-            for (entry, &slot) in direction.iter().zip(&work.design.slots) {
-                let weight = store.weight(slot);
+        let directions = self.work.by_place.direction.chunks(self.work.design.n_places());
+        for (output, direction) in directions.enumerate() {
+            let prior = self.common.prior(output);
+            for (entry, &slot) in direction.iter().zip(&self.work.design.slots) {
+                let weight = self.store.weight(output, slot);
                 let lasso = prior.lasso_slope(slot, weight, f64::MAX.copysign(*entry));
                 slope += (prior.gradient(slot, weight) + lasso) * entry;
                 curvature += prior.ridge(slot) * entry * entry;
@@ -270,22 +258,15 @@ impl Posterior {
     }
 
     /// The best length of step for one half, if it gains more than `least_gain`.
-    fn line_search(
-        &mut self,
-        search: Search,
-        half: usize,
-        least_gain: f64,
-        setting: Setting,
-        work: &mut OnlineWork,
-    ) -> Option<f64> {
-        let prior = self.prior_along_line(work);
-        let ByRow { scores, slopes, curvatures, moves, .. } = &work.by_row;
-        let n_outputs = self.layout.outputs;
+    fn line_search(&mut self, search: Search, half: usize, least_gain: f64) -> Option<f64> {
+        let prior = self.prior_along_line();
+        let ByRow { scores, slopes, curvatures, moves, .. } = &self.work.by_row;
+        let n_outputs = self.common.layout.outputs;
         let blur = self.search_blur(search);
-        let rows = work.design.weighted_rows().filter_map(|(at, weight)| {
-            let weight = weight * search.count(&self.sample, at, half);
+        let rows = self.work.design.weighted_rows().filter_map(|(at, weight)| {
+            let weight = weight * search.count(&self.common.sample, at, half);
             (weight > 0.0).then(|| {
-                (at * n_outputs..(at + 1) * n_outputs, self.sample.rows[at].target, weight)
+                (at * n_outputs..(at + 1) * n_outputs, self.common.sample.rows[at].target, weight)
             })
         });
         let Parabola { slope: mut first_slope, mut curvature } = prior;
@@ -301,13 +282,13 @@ impl Posterior {
             return None;
         }
 
-        let outputs = &mut work.noise.outputs;
+        let outputs = &mut self.work.noise.outputs;
         let slope_at = |length: f64| {
             let mut total = prior.slope + length * prior.curvature;
             for (span, target, weight) in rows.clone() {
                 outputs.clear();
                 outputs.extend(span.clone().map(|k| scores[k] + length * moves[k]));
-                match setting.terms.criterion {
+                match self.setting.terms.criterion {
                     Criterion::Scalar(loss) => {
                         outputs[0] = Blurred { loss, target, blur }.at(outputs[0]).slope
                     }
@@ -322,11 +303,12 @@ impl Posterior {
         (gain(length) > least_gain && gain(length).is_finite()).then_some(length)
     }
 
-    fn take_step(&mut self, length: f64, work: &mut OnlineWork) {
-        let directions = work.by_place.direction.chunks(work.design.n_places());
-        for ((store, prior), direction) in self.stores_with_priors().zip(directions) {
-            for (entry, &slot) in direction.iter().zip(&work.design.slots) {
-                let weight = store.weight_mut(slot);
+    fn take_step(&mut self, length: f64) {
+        let directions = self.work.by_place.direction.chunks(self.work.design.n_places());
+        for (output, direction) in directions.enumerate() {
+            let prior = self.common.prior(output);
+            for (entry, &slot) in direction.iter().zip(&self.work.design.slots) {
+                let weight = self.store.weight_mut(output, slot);
                 // A step that was cut to end at zero must do so in spite of rounding.
                 let stops = prior.lasso(slot) > 0.0
                     && *entry == -prior.whole_weight(slot, *weight) / length;
@@ -334,6 +316,56 @@ impl Posterior {
                     if stops { -prior.starting_weight(slot) } else { *weight + length * entry };
             }
         }
-        kernel::add_scaled(&mut work.by_row.scores, length, &work.by_row.moves);
+        kernel::add_scaled(&mut self.work.by_row.scores, length, &self.work.by_row.moves);
+    }
+
+    /// Adds the penalty's slope to the gradient. A weight at zero is left with a slope only if it
+    /// `may_leave`, and its slope beats the penalty.
+    fn add_lasso_gradient(&mut self, may_leave: bool) {
+        let gradients = self.work.by_place.gradient.chunks_mut(self.work.design.n_places());
+        for (output, gradient) in gradients.enumerate() {
+            let prior = self.common.prior(output);
+            for (entry, &slot) in gradient.iter_mut().zip(&self.work.design.slots) {
+                let weight = self.store.weight(output, slot);
+                let stays = !may_leave && prior.is_pinned(slot, weight);
+                *entry =
+                    if stays { 0.0 } else { *entry + prior.lasso_slope(slot, weight, -*entry) };
+            }
+        }
+    }
+
+    /// Lets a weight leave zero only down its own slope.
+    fn hold_zeros(&mut self) {
+        let n_places = self.work.design.n_places();
+        let directions = self.work.by_place.direction.chunks_mut(n_places);
+        let vectors = directions.zip(self.work.by_place.gradient.chunks(n_places));
+        for (output, (direction, gradient)) in vectors.enumerate() {
+            let prior = self.common.prior(output);
+            for ((entry, slope), &slot) in
+                direction.iter_mut().zip(gradient).zip(&self.work.design.slots)
+            {
+                if *entry * slope >= 0.0 && prior.is_pinned(slot, self.store.weight(output, slot)) {
+                    *entry = 0.0;
+                }
+            }
+        }
+    }
+
+    /// Shortens the entries of the direction that would take a weight past zero in a step of this
+    /// `length`. Returns whether there were any.
+    fn stop_at_zeros(&mut self, length: f64) -> bool {
+        let mut has_changed = false;
+        let directions = self.work.by_place.direction.chunks_mut(self.work.design.n_places());
+        for (output, direction) in directions.enumerate() {
+            let prior = self.common.prior(output);
+            for (entry, &slot) in direction.iter_mut().zip(&self.work.design.slots) {
+                let whole = prior.whole_weight(slot, self.store.weight(output, slot));
+                if prior.lasso(slot) > 0.0 && whole * (whole + length * *entry) < 0.0 {
+                    *entry = -whole / length;
+                    has_changed = true;
+                }
+            }
+        }
+        has_changed
     }
 }

@@ -3,14 +3,16 @@
 //! If many rows' steps are taken at once, columns that occur together overshoot, since each corrects
 //! the same error. Such steps are therefore held back where they would move the sample's scores.
 
-use super::diagonal::Diagonal;
-use super::parabola::Blurred;
-use super::posterior::{Posterior, Setting};
-use super::sample::SparseRows;
-use super::store::Store;
-use super::work::OnlineWork;
 use crate::data::Row;
 use crate::kernel;
+use crate::online::common::Setting;
+use crate::online::diagonal::cells::Diagonal;
+use crate::online::diagonal::frozen::FrozenSums;
+use crate::online::diagonal::store::DiagonalStore;
+use crate::online::posterior::Posterior;
+use crate::online::row::parabola::Blurred;
+use crate::online::sample::kept::SparseRows;
+use crate::online::work::OnlineWork;
 use crate::portable::*;
 
 /// A column with fewer values in the sample is taken to occur with no other. A kept row stands for
@@ -29,7 +31,7 @@ pub struct Anchors {
     scores: Vec<f64>,
 }
 
-impl Posterior {
+impl Posterior<DiagonalStore> {
     /// For each output, anchors at the present scores, with the curvature of rows that have this
     /// `weight` in all.
     pub(super) fn anchors(
@@ -38,19 +40,22 @@ impl Posterior {
         setting: Setting,
         work: &mut OnlineWork,
     ) -> Vec<Anchors> {
-        let sample = &self.sample;
+        let sample = &self.common.sample;
         let sample_weight: f64 = sample.rows.iter().map(|row| sample.represented_weight(row)).sum();
-        let mut kept = vec![Anchors::default(); self.layout.outputs];
+        let mut kept = vec![Anchors::default(); self.common.layout.outputs];
         for (at, row) in sample.rows.iter().enumerate().filter(|(_, row)| !row.is_wild) {
-            self.score_kept_row(at, work);
-            let x = work.kept_row.row();
-            for (output, (store, anchors)) in self.stores.iter().zip(&mut kept).enumerate() {
-                let Store::Diagonal(store) = store else { continue };
-                let (loss, target, prediction) =
-                    Blurred::of_output(setting.terms.criterion, &work.scores, row.target, output);
+            work.kept_row.set(sample.row(at), &self.common, &self.store);
+            let x = work.kept_row.centred.row();
+            for (output, (store, anchors)) in self.store.outputs.iter().zip(&mut kept).enumerate() {
+                let (loss, target, prediction) = Blurred::of_output(
+                    setting.terms.criterion,
+                    &work.kept_row.scores,
+                    row.target,
+                    output,
+                );
                 let variance = store.variances(x, &mut work.variances);
-                let blurred = Blurred { loss, target, blur: self.blur(variance) };
-                let step = blurred.step(prediction, 1.0, variance, self.units.noise.error);
+                let blurred = Blurred { loss, target, blur: self.common.blur(variance) };
+                let step = blurred.step(prediction, 1.0, variance, self.common.units.noise.error);
                 let scale = (step.curvature * weight * sample.represented_weight(row)
                     / sample_weight)
                     .sqrt();
@@ -60,6 +65,33 @@ impl Posterior {
             }
         }
         kept
+    }
+
+    /// Takes the steps of a round whose rows have this `weight` in all.
+    pub(super) fn take_frozen_steps(
+        &mut self,
+        mut sums: FrozenSums,
+        weight: f64,
+        setting: Setting,
+        work: &mut OnlineWork,
+    ) {
+        let anchors = self.anchors(weight, setting, work);
+        for (output, store) in self.store.outputs.iter_mut().enumerate() {
+            let prior = self.common.prior(output);
+            for slot in 0..store.cells.len() {
+                let sums = &sums.slot_mut(slot)[2 * output..];
+                let stays = (store.dual(slot) - sums[0]).abs() <= prior.ridge.lasso;
+                let cell = &mut store.cells[slot];
+                cell.curvature += sums[1];
+                if stays && prior.is_pinned(slot, cell.weight) {
+                    store.duals[slot] -= sums[0];
+                } else {
+                    cell.weight -= sums[0] * cell.variance();
+                }
+            }
+            anchors[output].hold(store, |slot, weight| !prior.is_pinned(slot, weight));
+            (0..store.cells.len()).for_each(|slot| store.shrink(slot, prior));
+        }
     }
 }
 

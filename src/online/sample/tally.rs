@@ -3,8 +3,8 @@
 //! A tally is made without changing the learner. So threads and machines can each tally their own
 //! rows, and the learner absorbs the tallies afterwards.
 
-use super::sample::{KeptRow, SparseRows};
-use super::warm::Evidence;
+use super::kept::{KeptRow, SparseRows};
+use crate::online::warm::Evidence;
 use crate::portable::*;
 
 /// What a store has found out about one row.

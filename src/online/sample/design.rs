@@ -4,10 +4,10 @@
 //! than the sample's size. A column's position here is its *place*. Place 0 is the intercept. A
 //! vector of weights holds each output's places in turn.
 
-use super::columns::{Columns, is_narrow};
-use super::sample::{MAX_ROWS, Sample};
+use super::kept::{MAX_ROWS, Sample};
 use crate::kernel::{self, Matrix, Rows};
 use crate::model::Layout;
+use crate::online::row::columns::{Columns, is_narrow};
 use crate::portable::*;
 
 #[derive(Clone, Debug, Default)]

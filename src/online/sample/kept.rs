@@ -6,10 +6,10 @@
 //! unbiased. Priorities are stored as base-2 logarithms, because under a half-life they grow
 //! without bound.
 
-use super::columns::LEAST_VALUE;
 use crate::data::Row;
 use crate::kernel::{self, Real};
 use crate::numeric::shuffle::random_at;
+use crate::online::row::columns::LEAST_VALUE;
 use crate::portable::*;
 
 /// The most rows in the sample. The smallest error that an audit can notice is inversely

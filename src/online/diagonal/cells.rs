@@ -1,12 +1,12 @@
-//! The diagonal store: curvature for each column alone, at O(non-zeros) a row.
+//! One output of the diagonal store: curvature for each column alone, at O(non-zeros) a row.
 //!
 //! It cannot see that columns occur together. If many rows stepped from the same weights, they would
 //! overshoot. Each row therefore moves the weights at once.
 
-use super::parabola::RowStep;
-use super::prior::Prior;
 use crate::data::Row;
 use crate::kernel;
+use crate::online::row::parabola::RowStep;
+use crate::online::row::prior::Prior;
 use crate::portable::*;
 
 /// A column shares a row's evidence with the row's other columns. Their variance counts this many

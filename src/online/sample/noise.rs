@@ -1,12 +1,12 @@
 //! The size of a typical error, and the best constant prediction. Both come from the sample.
 
 use super::design::Design;
-use super::parabola::Blurred;
-use super::root::root;
-use super::sample::Sample;
+use super::kept::Sample;
 use super::survey::quantile;
 use crate::loss::{Loss, into_probabilities};
 use crate::objective::Criterion;
+use crate::online::row::parabola::Blurred;
+use crate::online::row::root::root;
 use crate::portable::*;
 
 /// An error counts for at most this many ordinary errors, so that outliers cannot set the scale.

@@ -3,20 +3,20 @@
 //! The rows of a round all start from the same weights. So each stage of the work is one loop over a
 //! block, and a long run of rows is split between threads.
 
-use super::counting::Run;
-use super::full::Full;
-use super::noise::loss_and_slope;
-use super::parabola::{Blurred, Parabola};
-use super::posterior::{Posterior, Setting};
-use super::sample::uniform;
-use super::store::Store;
+use super::block_work::BlockWork;
 use super::sums::RoundSum;
-use super::tally::{RowOutcome, RowTally};
-use super::work::{BLOCK_ROWS, BlockWork};
+use super::system::Full;
 use crate::data::{Batch, Row};
 use crate::kernel::{self, Real};
 use crate::numeric::parallel;
 use crate::objective::Criterion;
+use crate::online::common::{Common, Setting};
+use crate::online::counting::Run;
+use crate::online::row::parabola::{Blurred, Parabola};
+use crate::online::sample::kept::uniform;
+use crate::online::sample::noise::loss_and_slope;
+use crate::online::sample::tally::{RowOutcome, RowTally};
+use crate::online::work::BLOCK_ROWS;
 use crate::portable::*;
 
 /// A row's chance of adding curvature, for each unit of its leverage.
@@ -71,7 +71,14 @@ pub struct BlockOutput<'a> {
     pub tally: &'a mut RowTally,
 }
 
-impl Posterior {
+/// What all rows of a round start from.
+#[derive(Clone, Copy)]
+pub struct Blocks<'a> {
+    pub common: &'a Common,
+    pub outputs: &'a [Full],
+}
+
+impl Blocks<'_> {
     /// Adds the parabolas of `rows` to `out`. Returns the sum of the model's losses on them, each
     /// times its sample weight.
     #[inline]
@@ -85,8 +92,8 @@ impl Posterior {
         if rows.len() <= BLOCK_ROWS {
             return self.learn_block(rows, run, out, work);
         }
-        let size = self.columns.len();
-        let n_outputs = self.layout.outputs;
+        let size = self.common.columns.len();
+        let n_outputs = self.common.layout.outputs;
         let row_work = n_outputs * (COLUMN_WORK * size + LOSS_WORK);
         let overhead = THREAD_OVERHEAD + 4 * n_outputs * size * size;
         let parts = parallel::parts(rows.len().saturating_mul(row_work), overhead);
@@ -97,8 +104,7 @@ impl Posterior {
         let learn_part = |part: core::ops::Range<usize>| {
             let mut sums = vec![RoundSum::zeros(size); n_outputs];
             let mut tally = RowTally::default();
-            let mut work = BlockWork::default();
-            work.prepare(self.layout);
+            let mut work = BlockWork::new(self.common.layout);
             let out = BlockOutput { sums: &mut sums, tally: &mut tally };
             let run = run.after(part.start);
             let loss = self.learn_in_turn(rows.slice(part), run, out, &mut work);
@@ -155,11 +161,9 @@ impl Posterior {
         let n_rows = block.len().min(BLOCK_ROWS);
         self.centre_block(block, run, tally, work);
         self.score_block(block, run, work);
-        for (output, (store, sum)) in self.stores.iter().zip(sums).enumerate() {
-            if let Store::Full(store) = store {
-                self.find_parabolas(n_rows, output, store, run, work);
-                sum.add_rows(&work.centred, &work.slopes[..n_rows], &work.curvatures);
-            }
+        for (output, (store, sum)) in self.outputs.iter().zip(sums).enumerate() {
+            self.find_parabolas(n_rows, output, store, run, work);
+            sum.add_rows(&work.centred, &work.slopes[..n_rows], &work.curvatures);
         }
         self.tally_block(block, run, tally, work)
     }
@@ -174,29 +178,32 @@ impl Posterior {
         work: &mut BlockWork,
     ) {
         let n_rows = block.len().min(BLOCK_ROWS);
-        let are_ordinary = self.columns.centre_block(block, &mut work.centred);
+        let are_ordinary = self.common.columns.centre_block(block, &mut work.centred);
         work.is_wild = [false; BLOCK_ROWS];
         work.new_variances = [0.0; BLOCK_ROWS];
         work.variances = [0.0; BLOCK_ROWS];
         for at in (0..n_rows).filter(|&at| are_ordinary >> at & 1 == 0) {
-            let centred = Row::dense(&work.centred[at * work.pitch..][..self.columns.len()]);
+            let centred = Row::dense(&work.centred[at * work.pitch..][..self.common.columns.len()]);
             let known = tally.new_values.len();
-            work.is_wild[at] = self.columns.inspect(centred, &mut tally.new_values);
-            work.new_variances[at] = (tally.new_values.len() - known) as f64 / self.ridge.learned;
+            work.is_wild[at] = self.common.columns.inspect(centred, &mut tally.new_values);
+            work.new_variances[at] =
+                (tally.new_values.len() - known) as f64 / self.common.ridge.learned;
         }
 
         (0..n_rows).for_each(|at| work.targets[at] = block.target(at));
         if block.weights.is_some() {
             (0..n_rows).for_each(|at| work.weights[at] = block.weight(at));
-            work.weights.iter_mut().for_each(|weight| *weight = self.relative_weight(*weight));
+            work.weights
+                .iter_mut()
+                .for_each(|weight| *weight = self.common.relative_weight(*weight));
         } else {
-            work.weights = [self.relative_weight(1.0); BLOCK_ROWS];
+            work.weights = [self.common.relative_weight(1.0); BLOCK_ROWS];
         }
         work.growths = [1.0; BLOCK_ROWS];
         work.grown_weights = work.weights;
         for at in (0..n_rows).filter(|_| run.time_per_row > 0.0) {
             work.growths[at] = run.after(at).growth();
-            work.grown_weights[at] *= work.growths[at] / self.round.fading;
+            work.grown_weights[at] *= work.growths[at] / self.common.round.fading;
         }
     }
 
@@ -204,17 +211,23 @@ impl Posterior {
     #[inline(always)]
     fn score_block<T: Real>(&self, block: Batch<T>, run: Run, work: &mut BlockWork) {
         let n_rows = block.len().min(BLOCK_ROWS);
-        let n_outputs = self.layout.outputs;
-        for (output, store) in self.stores.iter().enumerate() {
-            let Store::Full(store) = store else { continue };
+        let n_outputs = self.common.layout.outputs;
+        for (output, store) in self.outputs.iter().enumerate() {
             let out = (&mut work.scores[output..], n_outputs);
-            kernel::dot_padded_rows(&work.centred, n_rows, &store.weights, self.base[output], out);
+            kernel::dot_padded_rows(
+                &work.centred,
+                n_rows,
+                &store.weights,
+                self.common.base[output],
+                out,
+            );
         }
         let scores = &mut work.scores[..n_rows * n_outputs];
-        if self.warm.is_some() || block.offsets.is_some() {
+        if self.common.warm.is_some() || block.offsets.is_some() {
             for (place, score) in scores.iter_mut().enumerate() {
-                let start =
-                    self.start_score(block.row_with_offset(place / n_outputs), place % n_outputs);
+                let start = self
+                    .common
+                    .start_score(block.row_with_offset(place / n_outputs), place % n_outputs);
                 work.start_scores[place] = start;
                 *score += start;
             }
@@ -238,7 +251,7 @@ impl Posterior {
         run: Run,
         work: &mut BlockWork,
     ) {
-        let n_outputs = self.layout.outputs;
+        let n_outputs = self.common.layout.outputs;
         let criterion = run.setting.terms.criterion;
         let scores = if n_outputs > 1 { &work.moved_scores } else { &work.scores };
         let of_row = |at: usize| {
@@ -249,7 +262,7 @@ impl Posterior {
             (_, work.own_targets[at], work.predictions[at]) = of_row(at);
         }
         store.estimate_variances(&work.centred, &mut work.estimates[..n_rows]);
-        let blur = self.blur_rule();
+        let blur = self.common.blur_rule();
         for at in 0..n_rows {
             work.estimates[at] += work.new_variances[at];
             work.blurs[at] = Blurred::widened(blur(work.estimates[at]), work.predictions[at]);
@@ -269,7 +282,7 @@ impl Posterior {
         }
 
         let thinning = self.thinning(run.setting);
-        let first_step = self.totals.steps + run.rows_before + 1;
+        let first_step = self.common.totals.steps + run.rows_before + 1;
         let draw = |at: usize| {
             // The high bits set these draws apart from each other's, and from the sample's.
             uniform((first_step + at as u64) ^ ((output as u64 + 1) << OUTPUT_SHIFT))
@@ -320,10 +333,10 @@ impl Posterior {
         }
         let mut moved = 0.0;
         if !added.slope.is_finite() {
-            let centred = &work.centred[at * work.pitch..][..self.columns.len()];
+            let centred = &work.centred[at * work.pitch..][..self.common.columns.len()];
             let variance = store.variance(centred, &mut work.image) + work.new_variances[at];
-            let blurred = Blurred { blur: self.blur(variance), ..blurred };
-            let step = blurred.step(prediction, weight, variance, self.units.noise.error);
+            let blurred = Blurred { blur: self.common.blur(variance), ..blurred };
+            let step = blurred.step(prediction, weight, variance, self.common.units.noise.error);
             work.estimates[at] = variance;
             moved = step.moved;
             added =
@@ -336,15 +349,16 @@ impl Posterior {
 
     #[inline(always)]
     fn thinning(&self, setting: Setting) -> Thinning {
-        let size = self.columns.len() as f64;
-        let noise = self.units.noise;
+        let size = self.common.columns.len() as f64;
+        let noise = self.common.units.noise;
         let least_chance = if size <= AFFORDABLE_WIDTH {
             1.0
         } else {
-            (AFFORDABLE_WIDTH / size).min(AMPLE_ROWS * size / self.rows_before_round(setting))
+            (AFFORDABLE_WIDTH / size)
+                .min(AMPLE_ROWS * size / self.common.rows_before_round(setting))
         };
         Thinning {
-            typical_curvature: self.units.constant_slope.min(noise.slope) / noise.error,
+            typical_curvature: self.common.units.constant_slope.min(noise.slope) / noise.error,
             least_chance,
         }
     }
@@ -360,17 +374,18 @@ impl Posterior {
         work: &mut BlockWork,
     ) -> f64 {
         let n_rows = block.len().min(BLOCK_ROWS);
-        let n_outputs = self.layout.outputs;
+        let n_outputs = self.common.layout.outputs;
         let constant_slopes = &mut work.low_slopes[..n_rows];
         match run.setting.terms.criterion {
             Criterion::Scalar(loss) => {
-                constant_slopes.fill(self.constant[0]);
+                constant_slopes.fill(self.common.constant[0]);
                 block.add_offsets(constant_slopes);
                 loss.differentiate_block(constant_slopes, &work.targets);
             }
             softmax => {
                 for (slope, &target) in constant_slopes.iter_mut().zip(&work.targets) {
-                    *slope = loss_and_slope(softmax, &self.constant, target, &mut work.spare).1;
+                    *slope =
+                        loss_and_slope(softmax, &self.common.constant, target, &mut work.spare).1;
                 }
             }
         }
@@ -399,36 +414,34 @@ impl Posterior {
         let mut surprises = [0.0; BLOCK_ROWS];
         let mut are_candidates = [false; BLOCK_ROWS];
         for at in 0..BLOCK_ROWS {
-            surprises[at] = self.surprise(run, outcome(at));
-            are_candidates[at] = self.is_candidate(run.after(at), outcome(at));
+            surprises[at] = run.surprise(outcome(at));
+            are_candidates[at] = run.after(at).is_candidate(outcome(at));
         }
         let mut sums = tally.sums;
         let mut total = 0.0;
         for at in 0..n_rows {
             // The next block is fetched here, where there is arithmetic to hide its latency.
             block.prefetch_row(at + BLOCK_ROWS);
-            self.count_row(&mut sums, outcome(at), surprises[at]);
+            run.count_row(&mut sums, outcome(at), surprises[at]);
             total += block.weight(at) * work.losses[at];
         }
         tally.sums = sums;
         for at in (0..n_rows).filter(|&at| are_candidates[at]) {
-            self.add_candidate(
+            run.after(at).add_candidate(
                 tally,
-                run.after(at),
                 outcome(at),
                 block.row_with_offset(at),
                 &mut work.spare,
             );
         }
-        if self.warm.is_none() {
+        if self.common.warm.is_none() {
             return total;
         }
         let model_loss = |at: usize| {
             let outputs = at * n_outputs..(at + 1) * n_outputs;
             let scores = [&work.start_scores[outputs.clone()], &work.scores[outputs]];
             let lead = &mut tally.sums.lead;
-            block.weight(at)
-                * self.compare_with_start(lead, outcome(at), scores, run.setting, &mut work.spare)
+            block.weight(at) * run.compare_with_start(lead, outcome(at), scores, &mut work.spare)
         };
         (0..n_rows).map(model_loss).sum()
     }

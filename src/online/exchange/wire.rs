@@ -1,9 +1,9 @@
 //! What the workers of a cluster send each other, as lists of numbers.
 
-use super::sample::{KeptRow, SparseRows};
-use super::tally::{RowSums, RowTally};
-use super::warm::Evidence;
 use crate::data::Row;
+use crate::online::sample::kept::{KeptRow, SparseRows};
+use crate::online::sample::tally::{RowSums, RowTally};
+use crate::online::warm::Evidence;
 use crate::portable::*;
 
 /// Numbers that have yet to be read.

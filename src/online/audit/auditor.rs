@@ -1,0 +1,324 @@
+//! Checking all that has been learned against the sample.
+//!
+//! An audit measures the columns' scales and the typical error again from the sample, which
+//! replaces any bad estimate. Then it tests the weights on the sample's rows. It repairs them if
+//! the sample shows beyond doubt that they are wrong.
+
+use super::watch::Watch;
+use crate::online::common::{Common, Setting};
+use crate::online::publish::Changed;
+use crate::online::row::columns::Column;
+use crate::online::sample::noise::{Measurement, Noise, NoiseSpare, Resolution, SampleLoss};
+use crate::online::store::Store;
+use crate::online::warm::Evidence;
+use crate::online::work::OnlineWork;
+use crate::portable::*;
+
+/// The sample is *exhaustive* if the rows that were sure to be kept have this fraction of all the
+/// weight. Its own fit is then as good as any.
+const EXHAUSTIVE: f64 = 0.99;
+/// A column needs this many values in a sample that is not exhaustive to have its scale changed.
+const LEAST_VALUES: usize = 3;
+/// A gain in loss is significant if it is this many times the sampling temperature. That is four
+/// standard errors.
+const SIGNIFICANT: f64 = 8.0;
+/// The typical error and slope are at least this fraction of those of the base prediction.
+/// Otherwise an exact fit would drive them to zero, and the ridge with them.
+const LEAST_NOISE: f64 = 1e-3;
+/// The same for a classifier. Its loss has a natural scale, even where the rows so far are separable.
+const LEAST_CLASS_NOISE: f64 = 0.5;
+/// A fit has smaller errors on its own rows than on new ones, and the noise is corrected for that.
+/// The correction assumes that the degrees of freedom are at least this fraction of the rows.
+const LEAST_FREE_ROWS: f64 = 0.1;
+
+/// What the constant and the base achieve on the sample.
+#[derive(Clone, Copy)]
+pub struct Baseline {
+    /// The higher of their two total losses. Weights that are clearly worse are given up.
+    pub loss: f64,
+    pub sampling_temperature: f64,
+}
+
+pub struct Auditor<'a> {
+    pub common: &'a mut Common,
+    pub store: &'a mut dyn Store,
+    pub setting: Setting<'a>,
+    pub work: &'a mut OnlineWork,
+    /// Whether an epoch is over, so that more time may be spent.
+    pub is_final: bool,
+}
+
+impl Auditor<'_> {
+    /// The round's sums have been merged. `sweeps` says whether to bring every slot up to date.
+    pub fn audit(mut self, watch: &mut Watch, sweeps: bool) -> Changed {
+        self.common.totals.objective = self.setting.terms.fingerprint();
+        if watch.is_surprised(self.common, self.setting) {
+            watch.last_surprise = self.common.sample.offered;
+        }
+        let sure_rows =
+            self.common.sample.rows.iter().filter(|row| self.common.sample.is_sure(row));
+        let sure_weight: f64 = sure_rows.map(|row| self.common.sample.faded_weight(row)).sum();
+        let is_exhaustive = sure_weight >= EXHAUSTIVE * self.common.totals.weight;
+
+        self.survey_columns(is_exhaustive);
+        self.leave_out_wild_rows(is_exhaustive);
+        let was_warm = self.common.warm.is_some();
+        let baseline = self.find_baseline();
+        if sweeps && is_exhaustive && self.common.is_narrow() {
+            self.common.update_prior(self.setting);
+        } else if sweeps {
+            self.store.solve_afresh(self.common, self.setting);
+        } else {
+            self.common.update_ridge();
+            self.store.solve(self.common, Some(&self.work.design.slots), self.common.ridge.penalty);
+        }
+        let mut changed = if sweeps { Changed::Slots } else { Changed::Sample };
+        let mut is_calm = false;
+        if is_exhaustive {
+            self.fit_sample(baseline);
+        } else {
+            let repaired = self.repair(baseline);
+            is_calm = repaired == Changed::Nothing && self.common.is_narrow();
+            changed = changed.max(repaired);
+        }
+        self.measure_dispersion();
+        self.allow_losses();
+        watch.reset(self.common, is_calm, self.clear_margin(baseline).min(f64::MAX), self.setting);
+        if was_warm && self.common.warm.is_none() { Changed::Everything } else { changed }
+    }
+
+    /// Builds the design, and sets the origin, scale and limit of each of its columns.
+    fn survey_columns(&mut self, is_exhaustive: bool) {
+        let OnlineWork { design, survey, .. } = &mut *self.work;
+        if self.common.is_narrow() {
+            // Places are then the same as slots.
+            design.build(&self.common.sample, &self.common.columns, 1..self.common.columns.len());
+        } else {
+            design.build(
+                &self.common.sample,
+                &self.common.columns,
+                self.common.columns.shifted.iter().copied(),
+            );
+        }
+        survey.gather(&self.common.sample, design);
+        let total = design.total_weight();
+        let mut row_size = 0.0;
+        design.origins.clear();
+        design.origins.push(0.0);
+        for (place, &slot) in design.slots.iter().enumerate().skip(1) {
+            let summary = survey.summarize(
+                place,
+                self.common.sample.len(),
+                total,
+                self.common.layout.intercept,
+            );
+            let old = self.common.columns.by_slot[slot];
+            let mut new = Column { feature: old.feature, ..summary.column };
+            let is_well_seen = survey.count(place) >= LEAST_VALUES || new.origin != old.origin;
+            let is_informative = is_exhaustive || (new.is_admitted() && is_well_seen);
+            if !is_informative {
+                new = Column { origin: new.origin, ..old };
+            }
+            for output in (0..self.common.layout.outputs).filter(|_| !new.is_admitted()) {
+                *self.store.weight_mut(output, slot) = 0.0;
+            }
+            if new.origin != old.origin {
+                self.store.shift_origin(slot, new.origin - old.origin);
+            }
+            self.common.columns.by_slot[slot] = new;
+            design.origins.push(new.origin);
+            row_size += summary.varying;
+        }
+        self.common.columns.update(design.slots.iter().copied());
+        self.common.units.row_size = row_size.max(1.0);
+    }
+
+    fn leave_out_wild_rows(&mut self, is_exhaustive: bool) {
+        for at in 0..self.common.sample.len() {
+            self.common.columns.centre(self.common.sample.row(at), &mut self.work.kept_row.centred);
+            let new_values = &mut self.work.tally.new_values;
+            let is_wild = self.common.columns.inspect(self.work.kept_row.centred.row(), new_values);
+            self.common.columns.note_values(new_values);
+            let was_wild = core::mem::replace(&mut self.common.sample.rows[at].is_wild, is_wild);
+            // The sums are about to be rebuilt from these rows, so the new verdict is the one that counts.
+            if is_exhaustive {
+                let wild_rows = self.common.totals.wild_rows + u64::from(is_wild);
+                self.common.totals.wild_rows = wild_rows.saturating_sub(u64::from(was_wild));
+            }
+            if is_wild {
+                self.work.design.weights[at] = 0.0;
+            }
+        }
+    }
+
+    /// Finds the best constant and the base, and measures their noise. A warm start that is clearly
+    /// worse than the constant is given up.
+    #[allow(clippy::manual_clamp, reason = "`clamp` would keep a NaN")]
+    fn find_baseline(&mut self) -> Baseline {
+        let OnlineWork { design, by_row, noise: spare, kept_row, .. } = &mut *self.work;
+        let shift = &mut kept_row.scores;
+        let losses = SampleLoss {
+            sample: &self.common.sample,
+            design,
+            criterion: self.setting.terms.criterion,
+        };
+        let n_outputs = self.common.layout.outputs;
+        let intercept = self.common.layout.intercept;
+        by_row.constant_scores.clear();
+        let offsets = self
+            .common
+            .sample
+            .rows
+            .iter()
+            .flat_map(|row| core::iter::repeat_n(row.offset, n_outputs));
+        by_row.constant_scores.extend(offsets);
+        let at_constant = losses.shift_to_best(
+            &mut by_row.constant_scores,
+            intercept,
+            &mut self.common.constant,
+            spare,
+        );
+        let constant_loss = losses.loss(&by_row.constant_scores, spare);
+        self.common.units.constant_loss =
+            (constant_loss / design.total_weight()).min(f64::MAX).max(f64::MIN);
+        self.common.units.constant_slope = at_constant.mean_slope;
+
+        let mut baseline = (at_constant, constant_loss);
+        shift.copy_from_slice(&self.common.constant);
+        by_row.base_scores.clone_from(&by_row.constant_scores);
+        if let Some(warm) = &mut self.common.warm {
+            let scores = &mut by_row.scores;
+            scores.clear();
+            for x in (0..self.common.sample.len()).map(|at| self.common.sample.row(at)) {
+                scores
+                    .extend((0..n_outputs).map(|output| warm.score(x, self.common.layout, output)));
+            }
+            let temperature = at_constant.noise.temperature() + at_constant.sampling_temperature;
+            let against = |scores: &[f64], spare: &mut NoiseSpare| {
+                let mut evidence = Evidence::default();
+                for (row, weight) in design.weighted_rows() {
+                    let gain = losses.row_loss(scores, row, spare)
+                        - losses.row_loss(&by_row.constant_scores, row, spare);
+                    evidence.add(weight * gain / temperature);
+                }
+                evidence
+            };
+            warm.lead = Some(against(scores, spare))
+                .filter(|found| found.is_conclusive())
+                .unwrap_or(warm.lead);
+            let at_base = losses.shift_to_best(scores, intercept, shift, spare);
+            if against(scores, spare).is_conclusive() {
+                shift.copy_from_slice(&self.common.constant);
+                give_up_start(self.common, self.store);
+            } else {
+                let base_loss = losses.loss(scores, spare);
+                core::mem::swap(scores, &mut by_row.base_scores);
+                baseline = (at_base, base_loss.max(constant_loss));
+            }
+        }
+        for (output, (base, &new_base)) in self.common.base.iter_mut().zip(&*shift).enumerate() {
+            *self.store.weight_mut(output, 0) += core::mem::replace(base, new_base) - new_base;
+        }
+        let (measurement, loss) = baseline;
+        self.common.units.base_noise = measurement.noise;
+        self.set_noise(self.common.units.noise);
+        Baseline { loss, sampling_temperature: measurement.sampling_temperature }
+    }
+
+    /// The number of well-determined weights of one output, with its intercept, divided by the
+    /// number of recent rows. It is at most 1.
+    fn weights_per_row(&self) -> f64 {
+        let determined = self.common.units.determined / self.common.layout.outputs as f64 + 1.0;
+        (determined / self.common.recent_rows(self.setting)).min(1.0)
+    }
+
+    /// Keeps the noise between the base's and a small fraction of that.
+    fn set_noise(&mut self, noise: Noise) {
+        let least = if self.setting.terms.criterion.is_classifier() {
+            LEAST_CLASS_NOISE
+        } else {
+            LEAST_NOISE
+        };
+        // Nearly as many weights as rows can fit any noise, so small errors then prove nothing.
+        let least = least.max(self.weights_per_row().powi(2));
+        let bounded = |own: f64, base: f64| own.min(base).max(least * base);
+        let base = self.common.units.base_noise;
+        self.common.units.noise = Noise {
+            error: bounded(noise.error, base.error),
+            slope: bounded(noise.slope, base.slope),
+        };
+    }
+
+    /// Measures the noise of the present scores. Returns the gain that would be significant.
+    pub(super) fn measure_noise(&mut self, baseline: Baseline) -> f64 {
+        let losses = self.common.sample_losses(self.setting, &self.work.design);
+        let resolution = Resolution {
+            exact: 0.0,
+            blur: self.common.blur(self.common.units.mean_variance),
+            ordinary: self.common.units.base_noise.error,
+        };
+        let Some(Measurement { noise, sampling_temperature, .. }) =
+            losses.measure(&self.work.by_row.scores, resolution, &mut self.work.noise)
+        else {
+            return SIGNIFICANT * baseline.sampling_temperature;
+        };
+        let free_rows = (1.0 - self.weights_per_row()).max(LEAST_FREE_ROWS);
+        let correction = free_rows.sqrt().recip();
+        self.set_noise(Noise { error: correction * noise.error, slope: correction * noise.slope });
+        SIGNIFICANT * sampling_temperature.min(baseline.sampling_temperature)
+    }
+
+    /// Measures the dispersion from the slopes and curvatures that the last descent left.
+    fn measure_dispersion(&mut self) {
+        let OnlineWork { design, by_row, .. } = &*self.work;
+        let n_outputs = self.common.layout.outputs;
+        let mut variance = 0.0;
+        let mut curvature = 0.0;
+        for (row, weight) in design.weighted_rows() {
+            let own_weight = self.common.sample.faded_weight(&self.common.sample.rows[row]);
+            for at in row * n_outputs..(row + 1) * n_outputs {
+                variance += weight * own_weight * by_row.slopes[at].powi(2);
+                curvature += weight * by_row.curvatures[at];
+            }
+        }
+        // A fit has smaller errors on its own rows. Where it has hardly any, the temperature stands in.
+        let fitted = self.weights_per_row();
+        let measured = variance / (curvature * (1.0 - fitted).max(LEAST_FREE_ROWS));
+        let temperature = self.common.units.noise.temperature();
+        self.common.units.dispersion =
+            if measured.is_normal() { measured.max(fitted * temperature) } else { temperature };
+    }
+
+    /// How far above the baseline's a total loss has to be, to be clearly worse.
+    pub(super) fn clear_margin(&self, baseline: Baseline) -> f64 {
+        SIGNIFICANT * (baseline.sampling_temperature + self.common.units.base_noise.temperature())
+    }
+
+    /// Tells each kept row how high its loss may rise.
+    fn allow_losses(&mut self) {
+        for at in 0..self.common.sample.len() {
+            let losses = self.common.sample_losses(self.setting, &self.work.design);
+            let loss = losses.row_loss(&self.work.by_row.scores, at, &mut self.work.noise);
+            let constant_loss =
+                losses.row_loss(&self.work.by_row.constant_scores, at, &mut self.work.noise);
+            self.common.sample.rows[at].allow(loss, constant_loss);
+        }
+    }
+}
+
+/// Moves the start's weights into the stores, so that the ridge no longer draws towards them.
+/// Features that have not occurred lose theirs.
+fn give_up_start(common: &mut Common, store: &mut dyn Store) {
+    let Some(warm) = common.warm.take() else { return };
+    for output in 0..common.layout.outputs {
+        let start = &warm.params[common.layout.weights_of(output)];
+        let mut intercept = common.layout.intercept_of(output).map_or(0.0, |at| warm.params[at]);
+        for (slot, column) in common.columns.by_slot.iter().enumerate().skip(1) {
+            intercept += start[column.feature] * column.origin;
+            if column.is_admitted() {
+                *store.weight_mut(output, slot) += start[column.feature];
+            }
+        }
+        *store.weight_mut(output, 0) += intercept;
+    }
+}

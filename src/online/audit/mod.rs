@@ -1,0 +1,6 @@
+//! Checking what has been learned against the sample. `watch` says when, and `auditor` does it.
+
+pub mod auditor;
+mod descent;
+mod repair;
+pub mod watch;

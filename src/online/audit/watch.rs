@@ -1,0 +1,110 @@
+//! When an audit is due: in its turn, or because the rows show that it should not wait.
+
+use crate::online::common::{Common, Setting};
+use crate::online::counting::MAX_SURPRISE;
+use crate::online::sample::noise::loss_and_slope;
+use crate::online::store::Store;
+use crate::online::work::OnlineWork;
+
+/// An audit is due when the rows have grown by this fraction, or after this fraction of a half-life.
+const AUDIT_GROWTH: f64 = 1.0;
+/// The same fraction while there are few rows for each column, as each audit then improves the fit.
+const EARLY_AUDIT_GROWTH: f64 = 0.5;
+/// The rows are few up to this many for each column.
+const FEW_ROWS_PER_COLUMN: usize = 8;
+/// The same fraction after an audit that found nothing wrong, in a stream that never forgets.
+const CALM_AUDIT_GROWTH: f64 = 3.0;
+/// Under a short half-life, audits may be this many sample sizes apart, which bounds their cost.
+const SAMPLES_PER_AUDIT: usize = 4;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Watch {
+    /// The sample is audited when it has been offered this many rows.
+    pub next_audit: u64,
+    /// The rows that it had been offered when new rows last did not suit the units.
+    pub last_surprise: u64,
+    /// The next row of the sample to look at.
+    pub cursor: usize,
+    /// How far the losses of the sample's rows have risen, and how far they may.
+    pub forgetting: f64,
+    pub tolerance: f64,
+    /// The weight of recent rows that the units do not suit.
+    pub surprise: f64,
+}
+
+impl Watch {
+    pub fn new() -> Self {
+        Self { next_audit: 1, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn is_audit_due(&self, common: &Common, setting: Setting) -> bool {
+        let sample = &common.sample;
+        // The last chance to fit all the rows exactly comes just before the first are dropped.
+        let is_last_chance = sample.threshold.is_none() && sample.is_full(setting.half_life);
+        sample.offered >= self.next_audit || is_last_chance || self.is_surprised(common, setting)
+    }
+
+    /// Whether so many rows have been wild, or far off, that the units must have changed.
+    pub fn is_surprised(&self, common: &Common, setting: Setting) -> bool {
+        let two_rows = 2.0 * MAX_SURPRISE / common.recent_rows(setting);
+        self.surprise > common.totals.weight * (1.0 + two_rows)
+    }
+
+    /// Scores the sample's next `n_rows` rows, and goes on for as long as their losses are too high.
+    /// Returns whether the weights are forgetting them, by a CUSUM test (Page, 1954).
+    pub fn is_forgetting(
+        &mut self,
+        n_rows: usize,
+        (common, store): (&Common, &impl Store),
+        setting: Setting,
+        work: &mut OnlineWork,
+    ) -> bool {
+        if !common.can_audit() {
+            return false;
+        }
+        for looked in 1..=common.sample.len() {
+            self.cursor = (self.cursor + 1) % common.sample.len();
+            let row = common.sample.rows[self.cursor];
+            if row.is_wild {
+                continue;
+            }
+            work.kept_row.set(common.sample.row(self.cursor), common, store);
+            let outputs = &mut work.noise.outputs;
+            let loss =
+                loss_and_slope(setting.terms.criterion, &work.kept_row.scores, row.target, outputs)
+                    .0;
+            let rise = common.sample.represented_weight(&row) * (loss - row.allowed_loss);
+            let forgetting = self.forgetting + rise.max(-0.5 * self.tolerance);
+            if forgetting > self.tolerance || loss.is_nan() {
+                return true;
+            }
+            self.forgetting = forgetting.max(0.0);
+            if looked >= n_rows && rise <= 0.0 {
+                break;
+            }
+        }
+        false
+    }
+
+    /// Starts to watch afresh after an audit, which `is_calm` if it found nothing wrong.
+    pub fn reset(&mut self, common: &Common, is_calm: bool, tolerance: f64, setting: Setting) {
+        let offered = common.sample.offered;
+        let are_few = common.sample.threshold.is_none()
+            && common.sample.len() < FEW_ROWS_PER_COLUMN * common.columns.len();
+        let growth = if are_few {
+            EARLY_AUDIT_GROWTH
+        } else if is_calm && setting.half_life.is_infinite() {
+            CALM_AUDIT_GROWTH
+        } else {
+            AUDIT_GROWTH
+        };
+        // The scales go on changing for some half-lives after a surprise, so the waits start short.
+        let calm_rows = offered.saturating_sub(self.last_surprise) as f64;
+        let affordable = calm_rows.min((SAMPLES_PER_AUDIT * common.sample.len()) as f64);
+        let wait = (growth * offered as f64).min(affordable.max(growth * setting.half_life));
+        let next_audit = offered + (wait as u64).max(1);
+        *self =
+            Self { next_audit, last_surprise: self.last_surprise, tolerance, ..Self::default() };
+    }
+}

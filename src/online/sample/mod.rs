@@ -1,0 +1,7 @@
+//! The kept rows, and the scales that they show.
+
+pub mod design;
+pub mod kept;
+pub mod noise;
+pub mod survey;
+pub mod tally;
