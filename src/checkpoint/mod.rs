@@ -36,6 +36,10 @@ mod finite;
 mod online;
 #[cfg(feature = "online")]
 mod online_v2;
+#[cfg(feature = "online")]
+mod online_v3;
+#[cfg(feature = "online")]
+mod packed;
 mod params;
 mod parts;
 #[cfg(feature = "online")]

@@ -5,51 +5,42 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::convert::Stored;
 use super::shapes::*;
-use super::stochastic::store_progress;
-use super::{online_v2, posterior};
+
+use super::{online_v2, online_v3, posterior};
 use crate::model::Imprint;
 use crate::online::Online;
 use crate::online::learner::{OnlineLearner, OnlineState};
 use crate::optimizer::Stochastic;
 use crate::optimizer::guard::{Counts, RunState};
 
-fn store_state(state: &OnlineState) -> OnlineStateV3 {
-    OnlineStateV3 {
-        posterior: state.posterior.as_ref().map(posterior::store),
-        is_mid_round: state.is_mid_round,
-        expects_same_rows: state.expects_same_rows,
-        earlier_wild_rows: state.earlier_wild_rows,
-        wild_rows: state.wild_rows,
-    }
-}
-
 /// It gives `None` if the state contradicts itself.
-fn restore_state(shape: OnlineStateV3) -> Option<OnlineState> {
-    if shape.earlier_wild_rows.max(shape.wild_rows) >= posterior::MAX_COUNT {
-        return None;
-    }
-    let posterior = match shape.posterior {
-        Some(shape) => Some(posterior::restore(shape)?),
+fn restore_state(shape: OnlineStateV4, resume: Option<ResumeV4>) -> Option<OnlineState> {
+    let OnlineStateV4 { posterior, expects_same_rows, earlier_wild_rows, wild_rows } = shape;
+    let must_conclude = posterior.is_some() && resume.is_none();
+    let posterior = match posterior {
+        Some(shape) => Some(posterior::restore(shape, resume)?),
         None => None,
     };
-    Some(OnlineState {
-        posterior,
-        is_mid_round: shape.is_mid_round,
-        expects_same_rows: shape.expects_same_rows,
-        earlier_wild_rows: shape.earlier_wild_rows,
-        wild_rows: shape.wild_rows,
-    })
+    let state =
+        OnlineState { posterior, must_conclude, expects_same_rows, earlier_wild_rows, wild_rows };
+    (earlier_wild_rows.max(wild_rows) < posterior::MAX_COUNT).then_some(state)
 }
 
 impl Serialize for Online {
     fn serialize<Z: Serializer>(&self, serializer: Z) -> Result<Z::Ok, Z::Error> {
         let Stochastic { shuffle, seed, progress, imprint, .. } = &self.0;
+        let OnlineState { must_conclude, expects_same_rows, earlier_wild_rows, wild_rows, .. } =
+            progress.state;
+        let (posterior, resume) = progress.state.posterior.as_ref().map(posterior::store).unzip();
+        let state = OnlineStateV4 { posterior, expects_same_rows, earlier_wild_rows, wild_rows };
         let shape = OnlineV4 {
             learner: OnlineSettingsV2 { half_life: self.0.learner().half_life },
             shuffle: *shuffle,
             seed: *seed,
             progress: None,
-            run: Some(store_progress(progress, store_state)),
+            run: None,
+            learned: Some(ProgressV2 { counts: progress.counts.to_shape(), state }),
+            resume: resume.filter(|_| !must_conclude),
             checksum: imprint.checksum(),
         };
         shape.serialize(serializer)
@@ -61,14 +52,19 @@ impl<'de> Deserialize<'de> for Online {
         let shape = OnlineV4::deserialize(deserializer)?;
         let mut learner = OnlineLearner::default();
         learner.half_life = shape.learner.half_life;
-        let (counts, state) = match (shape.run, shape.progress) {
-            (Some(run), _) => (Counts::from_shape(run.counts), restore_state(run.state)),
-            (None, Some(old)) => {
+        let (counts, state) = match (shape.learned, shape.run, shape.progress) {
+            (Some(own), ..) => {
+                (Counts::from_shape(own.counts), restore_state(own.state, shape.resume))
+            }
+            (_, Some(old), _) => {
+                (Counts::from_shape(old.counts), restore_state(online_v3::migrate(old.state), None))
+            }
+            (.., Some(old)) => {
                 let counts = Counts::from_shape(old.counts);
                 let mean_weight = counts.seen.mean_weight();
                 (counts, online_v2::migrate(old.state, mean_weight, learner.rows_per_halving()))
             }
-            (None, None) => return Err(D::Error::custom("the optimizer's state is missing")),
+            _ => return Err(D::Error::custom("the optimizer's state is missing")),
         };
         let state =
             state.ok_or_else(|| D::Error::custom("the optimizer's state is not consistent"))?;

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::convert::Stored;
+use super::online_v3::migrate_posterior;
 use super::posterior::{MAX_COUNT, is_possible, restore};
 use super::shapes::*;
 use crate::data::Row;
@@ -13,15 +14,13 @@ use crate::kernel;
 use crate::model::Layout;
 use crate::online::chosen::Chosen;
 use crate::online::common::{Common, Round};
-use crate::online::full::store::Waiting;
+
 use crate::online::learner::OnlineState;
-use crate::online::sample::kept::{KeptRow, LEAST_ROWS, Sample, SparseRows};
-use crate::online::warm::WarmStart;
+use crate::online::sample::kept::{KeptRow, LEAST_ROWS, MAX_VALUES, SparseRows};
+use crate::online::warm::{Evidence, WarmStart};
 
 /// Version 2 expected the columns together to explain this many typical errors.
 const PRIOR_ERRORS: f64 = 2.0;
-/// It took a loss for a parabola if its curvatures differed by less than this factor.
-const QUADRATIC: f64 = 1.001;
 
 /// It gives `None` if the state contradicts itself. Version 2 divided sample weights by their mean.
 pub fn migrate(state: OnlineStateV2, mean_weight: f64, half_life: f64) -> Option<OnlineState> {
@@ -38,17 +37,20 @@ pub fn migrate(state: OnlineStateV2, mean_weight: f64, half_life: f64) -> Option
         return None;
     }
     // Its model had all of the learner's change to the start.
-    let warm = WarmStart::new(&state.start).map(|warm| WarmStart { share: 1.0, ..warm });
+    let warm = WarmStart::new(&state.start).map(|warm| WarmStart {
+        share: 1.0,
+        lead: Evidence::OVERWHELMING,
+        ..warm
+    });
     let wild_rows = sums.limited;
     let posterior = if state.kept.is_empty() {
-        restore(from_sums(layout, sums, warm, mean_weight)?)?
+        restore(migrate_posterior(from_sums(layout, sums, warm, mean_weight)?), None)?
     } else {
         Chosen::new(from_rows(Common::new(layout, warm, mean_weight), &state.kept, half_life)?)
     };
-    // The model may be ahead of the sums, so the next step has to bring them up to date first.
     Some(OnlineState {
         posterior: Some(posterior),
-        is_mid_round: true,
+        must_conclude: true,
         wild_rows,
         ..OnlineState::default()
     })
@@ -61,7 +63,7 @@ fn from_rows(mut common: Common, rows: &[KeptRowV2], half_life: f64) -> Option<C
     for row in rows {
         let x = Row::sparse(&row.features, &row.values).ok()?;
         x.check(0, common.layout.width).ok()?;
-        common.columns.add_slots(x);
+        x.iter().for_each(|(feature, _)| _ = common.columns.add_slot(feature));
         let mut features = SparseRows::default();
         features.push(x);
         let sample = &mut common.sample;
@@ -85,7 +87,7 @@ fn from_sums(
     warm: Option<WarmStart>,
     mean_weight: f64,
 ) -> Option<PosteriorV3> {
-    let PosteriorV2 { noise, prior, evidence, weight, rows, curvatures, .. } = sums;
+    let PosteriorV2 { noise, prior, evidence, weight, rows, .. } = sums;
     let old_columns = &sums.columns.by_slot;
     let columns = migrate_columns(&sums.columns);
     let migrate = |store| migrate_store(store, old_columns, columns.len() + 1);
@@ -105,7 +107,6 @@ fn from_sums(
         signal: prior.signal * row_size / (PRIOR_ERRORS * error).powi(2),
         determined: 0.0,
         dispersion: error * slope,
-        is_quadratic: curvatures[1] < QUADRATIC * curvatures[0],
     };
     let ridge = RidgeV3 {
         lasso: 0.0,
@@ -114,7 +115,6 @@ fn from_sums(
         penalty: 0.0,
     };
     let totals = TotalsV3 {
-        objective: 0,
         steps: rows,
         rows,
         wild_rows: sums.limited,
@@ -122,25 +122,38 @@ fn from_sums(
         unit_weight: mean_weight,
         weight,
         evidence,
-        unsampled_weight: weight,
-        unswept_values: 0,
-        next_audit: LEAST_ROWS as u64,
-        last_surprise: 0,
     };
     Some(PosteriorV3 {
         layout: layout.to_shape(),
         columns,
         stores,
-        sample: Sample::new().to_shape(),
-        warm: warm.to_shape(),
+        sample: SampleV3 {
+            rows: Vec::new(),
+            offsets: vec![0],
+            features: Vec::new(),
+            values: Vec::new(),
+            offered: 0,
+            time: 0.0,
+            threshold: None,
+            max_values: MAX_VALUES,
+        },
+        warm: warm.map(|warm| WarmStartV3 {
+            params: warm.params,
+            lead: EvidenceV3 { sum: 0.0, squares: 0.0 },
+            share: 1.0,
+        }),
         base: vec![sums.base; layout.outputs],
         constant: vec![sums.base; layout.outputs],
         units,
         ridge,
         totals,
         round: Round::NEW.to_shape(),
-        watch: WatchV3 { cursor: 0, forgetting: 0.0, tolerance: 0.0, surprise: 0.0 },
-        waiting: Waiting::default().to_shape(),
+        waiting: WaitingV3 {
+            values: Vec::new(),
+            targets: Vec::new(),
+            weights: Vec::new(),
+            offsets: Vec::new(),
+        },
     })
 }
 

@@ -75,13 +75,11 @@ impl Chosen {
         either!(self, own => own.rows_left_in_round(own.round_length(setting)))
     }
 
-    /// Learns all that is pending, ends the round with a last audit, and says whether the rows to come
-    /// are repeats.
-    pub fn conclude(&mut self, repeats: bool, setting: Setting, work: &mut OnlineWork) {
+    /// Learns all that is pending, ends the round with a last audit, and goes back to one pass's weight.
+    pub fn conclude(&mut self, setting: Setting, work: &mut OnlineWork) {
         self.learn_waiting(setting, work);
         either!(self, own => {
-            own.end_round(RoundEnding::Final, setting, work);
-            own.set_repeat(repeats);
+            own.end_round(RoundEnding::Final, setting, work); own.end_repeat();
         });
     }
 

@@ -29,6 +29,16 @@ const INTERCEPT_ERRORS: f64 = 20.0;
 /// overflows.
 const MAX_WEIGHT_RATIO: f64 = 1e100;
 
+/// This many effective rows give the scale of the noise to within a factor of about two.
+const LEAST_EFFECTIVE_ROWS: f64 = 16.0;
+/// Room is made beforehand for at most this many slots. A model may be far wider than the features that occur.
+const RESERVED_SLOTS: usize = 1 << 22;
+
+/// The number of slots to make room for.
+pub fn reserved_slots(layout: Layout) -> usize {
+    (layout.width + 1).min(RESERVED_SLOTS)
+}
+
 /// What a call supplies.
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
@@ -51,6 +61,8 @@ pub struct Common {
     pub ridge: Ridge,
     pub totals: Totals,
     pub round: Round,
+    /// The non-zeros since the diagonal store last brought every slot up to date.
+    pub unswept_values: u64,
 }
 
 /// The scales that the learner has measured.
@@ -72,8 +84,10 @@ pub struct Units {
     pub determined: f64,
     /// The slopes' variance divided by the curvature. Times `xᵀPx`, it is a prediction's variance.
     pub dispersion: f64,
-    /// Whether the loss is itself a parabola, so that the sums are exact.
-    pub is_quadratic: bool,
+    /// The [effective rows](Common::effective_rows) for each unit of weight.
+    pub rows_per_weight: f64,
+    /// How many times a row is sent, on average. Its copies are no evidence against the ridge.
+    pub copies: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -91,10 +105,6 @@ pub struct Totals {
     pub weight: f64,
     /// The weight that the sums give those rows. It is more while rows are being repeated.
     pub evidence: f64,
-    /// The part of `weight` from before there was a sample, in a run that an old file holds.
-    pub unsampled_weight: f64,
-    /// The non-zeros since the diagonal store last brought every slot up to date.
-    pub unswept_values: u64,
     /// A checksum of the loss and the penalties at the last audit, or zero before the first.
     pub objective: u64,
 }
@@ -129,7 +139,8 @@ impl Common {
             signal: 1.0,
             determined: 0.0,
             dispersion: 1.0,
-            is_quadratic: false,
+            rows_per_weight: 0.0,
+            copies: 1.0,
         };
         let totals = Totals {
             steps: 0,
@@ -139,8 +150,7 @@ impl Common {
             unit_weight,
             weight: 0.0,
             evidence: 0.0,
-            unsampled_weight: 0.0,
-            unswept_values: 0,
+
             objective: 0,
         };
         Self {
@@ -151,9 +161,16 @@ impl Common {
             base: vec![0.0; layout.outputs],
             constant: vec![0.0; layout.outputs],
             units,
-            ridge: Ridge { learned: 1.0, intercept: 1.0, penalty: 0.0, lasso: 0.0 },
+            ridge: Ridge {
+                learned: 1.0,
+                outstanding: 1.0,
+                intercept: 1.0,
+                penalty: 0.0,
+                lasso: 0.0,
+            },
             totals,
             round: Round::NEW,
+            unswept_values: 0,
         }
     }
 
@@ -175,7 +192,9 @@ impl Common {
         let noise = self.units.noise;
         // This is the temperature over the base's squared error, in an order that cannot overflow.
         let unit = self.inflation() * (noise.error / base.error) * (noise.slope / base.error);
-        let learned = unit * self.units.row_size / (PRIOR_ERRORS.powi(2) * self.units.signal);
+        let alone = unit * self.units.copies / PRIOR_ERRORS.powi(2);
+        let learned = alone * self.units.row_size / self.units.signal;
+        self.ridge.outstanding = alone.min(learned).clamp(f64::MIN_POSITIVE, f64::MAX);
 
         self.ridge.learned = learned.clamp(f64::MIN_POSITIVE, f64::MAX);
         self.ridge.intercept = (unit / INTERCEPT_ERRORS.powi(2)).clamp(f64::MIN_POSITIVE, f64::MAX);
@@ -207,10 +226,9 @@ impl Common {
         (weight / self.totals.unit_weight).clamp(1.0 / MAX_WEIGHT_RATIO, MAX_WEIGHT_RATIO)
     }
 
-    /// A run from an old file has no sample at first, and a few rows would show false scales.
+    /// A few rows would show false scales, unless they are all that there have been.
     pub fn can_audit(&self) -> bool {
-        self.sample.len() > 0
-            && (self.totals.unsampled_weight == 0.0 || self.sample.offered >= LEAST_ROWS as u64)
+        self.sample.len() > 0 && self.sample.offered >= self.totals.rows.min(LEAST_ROWS as u64)
     }
 
     pub fn sample_losses<'a>(&'a self, setting: Setting<'a>, design: &'a Design) -> SampleLoss<'a> {
@@ -244,6 +262,20 @@ impl Common {
         Some(self.totals.evidence / self.totals.weight)
             .filter(|ratio| ratio.is_normal())
             .unwrap_or(1.0)
+    }
+
+    /// How many rows of equal pull would tell as much as those so far (Kish, 1965). Where events are rare,
+    /// that is a few for each event.
+    pub fn effective_rows(&self) -> f64 {
+        self.units.rows_per_weight * self.totals.weight
+    }
+
+    /// Whether the rows can speak against a warm start. A classifier's loss has a natural scale. Under any
+    /// other, a few events say little about how large the next will be.
+    pub fn can_judge_start(&self, setting: Setting) -> bool {
+        setting.terms.criterion.is_classifier()
+            || self.effective_rows() >= LEAST_EFFECTIVE_ROWS
+            || self.sample.threshold.is_some()
     }
 
     /// The number of rows that have not faded.

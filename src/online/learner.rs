@@ -8,7 +8,7 @@ use super::publish::Changed;
 use super::sample::kept::LEAST_ROWS;
 use super::warm::WarmStart;
 use super::work::OnlineWork;
-use crate::data::{Batch, Row, Source};
+use crate::data::{AsRow, Batch, Row, Source};
 use crate::error::{self, Error, Result, same_count};
 use crate::kernel::{self, Real};
 use crate::model::{
@@ -17,7 +17,7 @@ use crate::model::{
 };
 use crate::objective::{Criterion, Objective, Terms};
 use crate::optimizer::driver::{
-    Distributed, Example, Examples, Exchange, Learner, Pace, Stability,
+    Distributed, Example, Examples, Exchange, Learner, Pace, Stability, Stochastic,
 };
 
 /// The square of a larger value would overflow.
@@ -50,9 +50,9 @@ struct Call {
 pub struct OnlineState {
     /// It is `None` before the first row.
     pub posterior: Option<Chosen>,
-    /// Whether the last call was an epoch. The model then has the weights of a round that was
-    /// ended on a copy, so that the size of the chunks does not change the learner's course.
-    pub is_mid_round: bool,
+    /// Whether the round has to end, and the whole model be written, before any more is learned. That is so
+    /// after a file has been loaded without the part that resumes it exactly.
+    pub must_conclude: bool,
     /// Whether the user has said that the next epoch has the same rows as the last.
     pub expects_same_rows: bool,
     /// The wild rows that are not in the posterior's count.
@@ -132,16 +132,15 @@ impl Learner for OnlineLearner {
         _: Option<&dyn Source<M::Scalar>>,
         loss: &dyn Objective,
     ) -> Result<()> {
-        let Some(posterior) = state.posterior.as_ref().filter(|_| self.call.has_learned) else {
+        let Some(posterior) = state.posterior.as_mut().filter(|_| self.call.has_learned) else {
             return Ok(());
         };
-        let mut wild_rows = posterior.common().totals.wild_rows;
         if self.call.is_epoch {
-            wild_rows = self.publish_whole_round(posterior, params_mut_of(model), loss.terms());
+            posterior.conclude(self.setting(loss.terms()), &mut self.work);
+            posterior.publish_everything(params_mut_of(model));
         }
-        state.is_mid_round = self.call.is_epoch;
         state.expects_same_rows = false;
-        state.wild_rows = state.earlier_wild_rows + wild_rows;
+        state.wild_rows = state.earlier_wild_rows + posterior.common().totals.wild_rows;
         Ok(())
     }
 
@@ -246,20 +245,6 @@ impl OnlineLearner {
         }
     }
 
-    /// Ends the round on a copy, and writes the result to `params`. Returns the copy's wild rows.
-    #[inline(never)]
-    fn publish_whole_round<T: Real>(
-        &mut self,
-        posterior: &Chosen,
-        params: &mut [T],
-        terms: Terms,
-    ) -> u64 {
-        let mut copy = posterior.clone();
-        copy.conclude(false, self.setting(terms), &mut self.work);
-        copy.publish_everything(params);
-        copy.common().totals.wild_rows
-    }
-
     /// Adds all that the `other` state has learned, and writes the result to `model`. Returns whether
     /// there was anything to add.
     pub fn merge<M: Model>(
@@ -288,14 +273,21 @@ impl OnlineLearner {
                 return Err(Error::Mismatch("their loss or penalty"));
             }
         }
+        if let (Some(own), Some(other)) = (&state.posterior, &other.posterior)
+            && own.common().sample.overlaps(&other.common().sample)
+        {
+            return Err(Error::Unsupported(
+                "these learners have rows in common, which a merge would count twice; merge a new Online, and not a clone",
+            ));
+        }
         let Some(mut added) = other.posterior.clone() else { return Ok(false) };
         self.begin(state, model, None, loss)?;
         let work = &mut self.work;
         work.forget_room();
-        added.conclude(false, setting, work);
+        added.conclude(setting, work);
         let posterior = match &mut state.posterior {
             Some(own) => {
-                own.conclude(false, setting, work);
+                own.conclude(setting, work);
                 merge(own, added, setting, work);
                 own
             }
@@ -306,7 +298,7 @@ impl OnlineLearner {
         let start = posterior.common().warm.as_ref().map_or(&[][..], |warm| &warm.params);
         params.iter_mut().zip(start).for_each(|(param, &start)| *param = Real::narrow(start));
         posterior.publish_everything(params);
-        state.is_mid_round = false;
+        state.must_conclude = false;
         state.expects_same_rows = false;
         state.earlier_wild_rows += other.earlier_wild_rows;
         state.wild_rows = state.earlier_wild_rows + posterior.common().totals.wild_rows;
@@ -321,7 +313,7 @@ impl OnlineLearner {
         examples: &mut Examples<T>,
         terms: Terms,
     ) -> Result<f64> {
-        check_sizes(examples)?;
+        check_sizes(examples.batch, examples.largest)?;
         if !self.call.is_epoch {
             let learn = |example: Example<T>| {
                 Ok(example.weight * self.learn_one(state, model, example, terms)?)
@@ -353,9 +345,7 @@ impl OnlineLearner {
     ) -> Result<f64> {
         let setting = self.setting(terms);
         let posterior = match &mut state.posterior {
-            Some(posterior) if !(posterior.common().round.is_repeat || state.is_mid_round) => {
-                posterior
-            }
+            Some(posterior) if !state.must_conclude => posterior,
             _ => self.resume(state, model, sample_weight, setting)?,
         };
         self.call.has_learned = true;
@@ -409,17 +399,38 @@ impl OnlineLearner {
             self.work.forget_room();
         }
         let is_repeat = self.call.is_repeat && !is_new;
-        if is_repeat
-            || posterior.common().round.is_repeat
-            || (state.is_mid_round && !self.call.is_epoch)
-        {
-            posterior.conclude(is_repeat, setting, &mut self.work);
+        let is_mid_round = posterior.common().round.rows > 0;
+        if core::mem::take(&mut state.must_conclude) || (is_repeat && is_mid_round) {
+            posterior.conclude(setting, &mut self.work);
             posterior.publish_everything(params_mut_of(model));
             self.call.changes = None;
         }
+        posterior.common_mut().round.is_repeat = is_repeat;
         self.call.has_learned = true;
         Ok(posterior)
     }
+}
+
+/// Learns from a row with its target and its sample weight.
+#[inline(always)]
+pub fn step<M: Model>(
+    driver: &mut Stochastic<OnlineLearner>,
+    model: &mut M,
+    (x, target, weight): (impl AsRow<M::Scalar>, f64, f64),
+    loss: &dyn Objective,
+) -> Result<f64> {
+    driver.step_and_imprint(
+        model,
+        (x, &[target], weight),
+        loss,
+        #[inline(always)]
+        |model, example| {
+            supported_layout(model, loss.terms())?;
+            check_size(example.x, example.target, example.largest)
+        },
+        #[inline(always)]
+        |learner, before, model| Some(learner.imprint_after_step(before, model)),
+    )
 }
 
 /// The model's layout, if `Online` can train it under this loss.
@@ -436,7 +447,7 @@ pub fn supported_layout<M: Model>(model: &M, terms: Terms) -> Result<Layout> {
 
 /// Refuses a row with values whose squares would overflow. `largest` bounds its features.
 #[inline(always)]
-pub fn check_size<T: Real>(x: Row<T>, target: f64, largest: f64) -> Result<()> {
+fn check_size<T: Real>(x: Row<T>, target: f64, largest: f64) -> Result<()> {
     let has_large_feature = largest > MAX_VALUE && kernel::largest(x.values) > MAX_VALUE;
     if has_large_feature || target.abs() > MAX_VALUE || x.offset.abs() > MAX_VALUE {
         return Err(Error::Overflow);
@@ -444,13 +455,12 @@ pub fn check_size<T: Real>(x: Row<T>, target: f64, largest: f64) -> Result<()> {
     Ok(())
 }
 
-fn check_sizes<T: Real>(examples: &Examples<T>) -> Result<()> {
-    let rows = &examples.batch;
+pub fn check_sizes<T: Real>(rows: Batch<T>, largest: f64) -> Result<()> {
     let is_large = |value: f64| value.abs() > MAX_VALUE;
-    let may_be_large = is_large(examples.largest)
+    let may_be_large = is_large(largest)
         || (0..rows.len())
             .fold(false, |any, at| any | is_large(rows.target(at)) | is_large(rows.offset(at)));
     // A row of weight zero is not among these, and may hold anything.
     (0..rows.len() * usize::from(may_be_large))
-        .try_for_each(|at| check_size(rows.row_with_offset(at), rows.target(at), examples.largest))
+        .try_for_each(|at| check_size(rows.row_with_offset(at), rows.target(at), largest))
 }

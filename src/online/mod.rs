@@ -6,6 +6,7 @@
 //! | module | job |
 //! | --- | --- |
 //! | `learner`, `chosen` | the link to the driver, and the choice between the two learners |
+//! | `chunk` | a short chunk of a stream, which is learned by single steps |
 //! | `full`, `diagonal` | the two learners. Each has a `store` for its sum of parabolas |
 //! | `posterior` | what both do at the end of a round |
 //! | `common`, `warm`, `work` | what both know beside their sums, and memory to work in |
@@ -17,6 +18,7 @@
 
 pub(crate) mod audit;
 pub(crate) mod chosen;
+mod chunk;
 pub(crate) mod common;
 mod counting;
 pub(crate) mod diagonal;
@@ -34,13 +36,13 @@ mod work;
 
 use nalgebra::DVector;
 
-use self::learner::{NOT_LINEAR, OnlineLearner, check_size, supported_layout};
+use self::learner::{NOT_LINEAR, OnlineLearner};
 use crate::basis::with_expanded_row;
 use crate::data::{AsRow, Source};
 use crate::error::{Result, same_count};
 use crate::model::{Imprint, Model, check_setup, linear_form};
 use crate::objective::Objective;
-use crate::optimizer::driver::{Stochastic, forward_optimizer, row_order};
+use crate::optimizer::driver::{Stochastic, row_order};
 use crate::optimizer::fitting::Fitting;
 use crate::optimizer::report::Epoch;
 use crate::optimizer::traits::Optimizer;
@@ -88,7 +90,7 @@ impl Online {
     /// model is then ready to predict.
     ///
     /// After the first 64 calls it allocates nothing, except under an L1 penalty on up to 512
-    /// features. Past 512 features it costs O(non-zeros).
+    /// features, or once four million different features have occurred. Past 512 features it costs O(non-zeros).
     ///
     /// # Errors
     /// For bad input, or a model that is not linear. Nothing has changed then.
@@ -114,18 +116,7 @@ impl Online {
         weight: f64,
         loss: &dyn Objective,
     ) -> Result<f64> {
-        self.0.step_and_imprint(
-            model,
-            (x, &[target], weight),
-            loss,
-            #[inline(always)]
-            |model, example| {
-                supported_layout(model, loss.terms())?;
-                check_size(example.x, example.target, example.largest)
-            },
-            #[inline(always)]
-            |learner, before, model| Some(learner.imprint_after_step(before, model)),
-        )
+        learner::step(&mut self.0, model, (x, target, weight), loss)
     }
 
     row_order!();
@@ -161,7 +152,8 @@ impl Online {
     ///
     /// # Errors
     /// [`Shape`](crate::Error::Shape) or [`Mismatch`](crate::Error::Mismatch) if the widths or the
-    /// settings differ. Nothing has changed then.
+    /// settings differ, and [`Unsupported`](crate::Error::Unsupported) if the two have rows in common, as
+    /// clones do. Nothing has changed then.
     pub fn merge<M: Model>(
         &mut self,
         model: &mut M,
@@ -181,7 +173,8 @@ impl Online {
 
     /// The standard error of `model`'s prediction for `x`. It is the uncertainty of the prediction
     /// itself, and leaves out the noise of a single target. Features that have never occurred make it
-    /// large, and before the first row it is infinite.
+    /// large, and before the first row it is infinite. It assumes one dispersion for all rows, and leaves out
+    /// the bias of a penalty.
     ///
     /// It costs O(d²) up to 512 features, and O(non-zeros) past that, where it is only approximate.
     ///
@@ -242,4 +235,28 @@ impl Default for Online {
     }
 }
 
-forward_optimizer!([] Online, Stochastic::join_workers);
+impl<M: Model> Optimizer<M> for Online {
+    fn epoch(
+        &mut self,
+        model: &mut M,
+        data: &dyn Source<M::Scalar>,
+        loss: &dyn Objective,
+    ) -> Result<Epoch> {
+        match chunk::short_chunk(&mut self.0, model, data, loss.terms()) {
+            Some(rows) => chunk::step_through(&mut self.0, model, rows, loss),
+            None => self.0.lone_epoch(model, data, loss, Stochastic::join_workers),
+        }
+    }
+
+    fn fit_epoch(&mut self, model: &mut M, fit: &mut Fitting<M>) -> Result<Epoch> {
+        self.0.epoch_of_fit(model, fit, Stochastic::join_workers)
+    }
+
+    fn end_fit(&mut self, model: &mut M, fit: &mut Fitting<M>) -> Result<()> {
+        self.0.end_fit(model, fit)
+    }
+
+    fn reset(&mut self) {
+        Optimizer::<M>::reset(&mut self.0);
+    }
+}

@@ -3,7 +3,7 @@
 
 use super::audit::auditor::Auditor;
 use super::audit::watch::Watch;
-use super::common::{Common, Round, Setting};
+use super::common::{Common, Round, Setting, reserved_slots};
 use super::publish::Changed;
 use super::sample::tally::RowTally;
 use super::store::Store;
@@ -23,6 +23,8 @@ pub const VALUES_PER_SWEPT_SLOT: u64 = 2;
 /// How much is done as a round ends.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum RoundEnding {
+    /// The weights move, but the ridge is not learned again from so few new rows.
+    Early,
     Plain,
     Audit,
     /// An epoch is over, so every slot is brought up to date, and more time is spent on the audit.
@@ -69,13 +71,11 @@ impl<S: Store> Posterior<S> {
         common.sample.offered += if is_new { sums.rows } else { 0 };
         common.round.rows += sums.rows;
         common.round.variance_sum += sums.variance;
-        self.watch.surprise = (self.watch.surprise + sums.surprise).max(sums.least_surprise);
         if setting.half_life.is_finite() {
             let time = sums.rows as f64 / setting.half_life;
             let fading = (-time).exp2();
             common.round.weight += sums.weight / common.round.fading;
             common.round.fading *= fading;
-            self.watch.surprise *= fading;
             common.totals.time += time;
             common.sample.time += if is_new { time } else { 0.0 };
         } else {
@@ -107,7 +107,7 @@ impl<S: Store> Posterior<S> {
     pub fn check(
         &mut self,
         is_forgetting: bool,
-        should_end: impl FnOnce(&mut Self) -> bool,
+        should_end: impl FnOnce(&Self) -> bool,
         setting: Setting,
         work: &mut OnlineWork,
     ) -> Changed {
@@ -116,8 +116,10 @@ impl<S: Store> Posterior<S> {
         }
         let changed = if is_forgetting || self.watch.is_audit_due(&self.common, setting) {
             self.end_round(RoundEnding::Audit, setting, work)
-        } else if self.common.round.rows >= self.round_length(setting) || should_end(self) {
+        } else if self.common.round.rows >= self.round_length(setting) {
             self.end_round(RoundEnding::Plain, setting, work)
+        } else if should_end(self) {
+            self.end_round(RoundEnding::Early, setting, work)
         } else {
             Changed::Nothing
         };
@@ -137,9 +139,9 @@ impl<S: Store> Posterior<S> {
         let Self { common, store, watch } = self;
         let sweeps = common.is_narrow()
             || ending == RoundEnding::Final
-            || common.totals.unswept_values >= VALUES_PER_SWEPT_SLOT * common.columns.len() as u64
+            || common.unswept_values >= VALUES_PER_SWEPT_SLOT * common.columns.len() as u64
             || (ending == RoundEnding::Audit && common.sample.threshold.is_none());
-        if sweeps {
+        if sweeps && ending > RoundEnding::Early {
             store.learn_signal(common);
         }
         let mut audits = ending > RoundEnding::Plain && common.can_audit();
@@ -153,14 +155,17 @@ impl<S: Store> Posterior<S> {
         }
         if audits {
             let is_final = ending == RoundEnding::Final;
+            if !is_final && common.sample.offered < watch.next_audit {
+                watch.last_alarm = common.sample.offered;
+            }
             changed = changed
                 .max(Auditor { common, store, setting, work, is_final }.audit(watch, sweeps));
         }
-        let rows = common.recent_rows(setting);
+        let (rows, are_enough) = (common.effective_rows(), common.can_judge_start(setting));
         if let Some(warm) = common.warm.as_mut().filter(|_| sweeps) {
             let in_use =
                 common.columns.by_slot.iter().filter(|column| column.is_admitted()).count();
-            warm.update_share(rows, in_use * common.layout.outputs);
+            warm.update_share(rows, in_use * common.layout.outputs, are_enough);
         }
         changed
     }
@@ -176,7 +181,6 @@ impl<S: Store> Posterior<S> {
         totals.evidence = fading * (totals.evidence + weight);
         if !is_repeat {
             totals.weight = fading * (totals.weight + weight);
-            totals.unsampled_weight *= fading;
         }
         if (variance_sum / rows as f64).is_normal() {
             self.common.units.mean_variance = variance_sum / rows as f64;
@@ -184,10 +188,10 @@ impl<S: Store> Posterior<S> {
         self.common.round = Round { is_repeat, ..Round::NEW };
     }
 
-    /// Says, between rounds, whether the rows to come are those of the last epoch. The same rows again
+    /// Ends an epoch of repeated rows, if this was one. The same rows again
     /// give better parabolas but no new evidence, so afterwards the sums are scaled back to one pass's weight.
-    pub fn set_repeat(&mut self, is_repeat: bool) {
-        if !core::mem::replace(&mut self.common.round.is_repeat, is_repeat) {
+    pub fn end_repeat(&mut self) {
+        if !core::mem::take(&mut self.common.round.is_repeat) {
             return;
         }
         let factor = self.common.inflation().recip().min(1.0);
@@ -206,7 +210,7 @@ impl<S: Store> Posterior<S> {
 
     /// Makes room for a slot for every feature. That also puts the slots on huge pages.
     pub fn reserve_slots(&mut self) {
-        self.common.columns.reserve(self.common.layout.width + 1);
+        self.common.columns.reserve(reserved_slots(self.common.layout));
         self.store.reserve(self.common.layout);
     }
 }

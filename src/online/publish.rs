@@ -16,8 +16,6 @@ pub enum Changed {
     Sample,
     /// The weights of every slot.
     Slots,
-    /// Even those of features that have no slot.
-    Everything,
 }
 
 /// The weights that a learner gives to its model.
@@ -43,10 +41,6 @@ impl<S: Store + ?Sized> Weights<'_, S> {
                 self.publish_slots(of_row.chain(&work.design.slots).copied(), params, changes)
             }
             Changed::Slots => self.publish_slots(0..self.common.columns.len(), params, changes),
-            Changed::Everything => {
-                self.publish_everything(params);
-                *changes = None;
-            }
         }
     }
 

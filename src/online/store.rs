@@ -16,11 +16,15 @@ use crate::portable::*;
 /// that no curvature holds would raise the variance, and so be held still less.
 const MAX_SIGNAL: f64 = 1e4;
 
+/// A weight is outstanding if its squared score is this far beyond the largest by chance: four standard errors.
+const OUTSTANDING: f64 = 16.0;
+
 /// The curvature of the sample's rows, and how it is to enter the sums.
 #[derive(Clone, Copy)]
 pub struct SampleCurvature<'a> {
     pub design: &'a Design,
     pub survey: &'a SampleColumns,
+
     /// For each output of each row.
     pub curvatures: &'a [f64],
     /// Its share in the result. The old sums keep the rest.
@@ -92,8 +96,8 @@ pub trait Store {
         spare: &mut CurvatureSpare,
     );
 
-    /// Takes the loss's `gradient` at the present weights, for each of `slots` in each output.
-    fn take_gradient(&mut self, common: &Common, slots: &[usize], gradient: &[f64]);
+    /// Takes the loss's `gradient` at the present weights, by the places of each output.
+    fn take_gradient(&mut self, gradient: &[f64]);
 
     /// Changes the sums so that their minimum is at weights which an audit has set.
     fn adopt_weights(&mut self, common: &Common);
@@ -112,27 +116,45 @@ pub trait Store {
 
     /// Updates the prior variance to the sum of the squared weights, divided by the number of
     /// weights that the data has determined (MacKay, 1992). The first guess counts as one more
-    /// weight.
+    /// weight. A column that this prior cannot explain is left out, and gets its own (Tipping and Faul, 2003).
     fn learn_signal(&self, common: &mut Common) {
         // A repeated row is fitted better than a new one would be, and would weaken the ridge.
         if common.round.is_repeat {
             return;
         }
         let first_guess = common.first_guess();
-        let (mut squares, mut determined) = (0.0, 0.0);
-        for output in 0..common.layout.outputs {
-            let prior = common.prior(output);
-            for (slot, column) in prior.columns.iter().enumerate().skip(1) {
-                let weight = self.weight(output, slot);
-                if let Some(own) = self.determined(common, output, slot)
-                    && !prior.is_pinned(slot, weight)
-                {
-                    squares += (weight * column.scale / first_guess).powi(2);
-                    determined += own;
+        // The largest of n squared normal scores is about 2 ln n.
+        let n_weights = (common.columns.len() * common.layout.outputs) as f64;
+        let bar = (OUTSTANDING + 2.0 * n_weights.ln())
+            * common.units.noise.temperature()
+            * common.units.copies;
+        let (mut squares, mut shared, mut determined) = (0.0, 0.0, 0.0);
+        for slot in 1..common.columns.len() {
+            let scale = common.columns.by_slot[slot].scale;
+            let mut is_outstanding = false;
+            let (mut own_squares, mut own) = (0.0, 0.0);
+            for output in 0..common.layout.outputs {
+                let (prior, weight) = (common.prior(output), self.weight(output, slot));
+                let Some(share) = self.determined(common, output, slot) else { continue };
+                if share > 0.0 && !prior.is_pinned(slot, weight) {
+                    // The unshrunk weight is `weight / share`. Its variance under the shared prior is this
+                    // `spread`, times the temperature, over the ridge and the squared share.
+                    let ridge = prior.ridge(slot);
+                    let spread = share
+                        * (1.0 - share + share * ridge / (prior.ridge.learned * scale * scale));
+                    is_outstanding |= weight * weight * ridge > bar * spread;
+                    own_squares += (weight * scale / first_guess).powi(2);
+                    own += share;
                 }
             }
+            common.columns.by_slot[slot].is_outstanding = is_outstanding;
+            determined += own;
+            if !is_outstanding {
+                squares += own_squares;
+                shared += own;
+            }
         }
-        common.units.signal = ((squares + 1.0) / (determined + 1.0)).min(MAX_SIGNAL);
+        common.units.signal = ((squares + 1.0) / (shared + 1.0)).min(MAX_SIGNAL);
         common.units.determined = determined;
     }
 
@@ -140,7 +162,7 @@ pub trait Store {
     fn solve_afresh(&mut self, common: &mut Common, setting: Setting) {
         let old_penalty = common.update_prior(setting);
         self.solve(common, None, old_penalty);
-        common.totals.unswept_values = 0;
+        common.unswept_values = 0;
     }
 }
 
@@ -156,6 +178,12 @@ impl ScoredRow {
     #[inline]
     pub fn set<T: Real>(&mut self, x: Row<T>, common: &Common, store: &(impl Store + ?Sized)) {
         common.columns.centre(x, &mut self.centred);
+        self.score(x, common, store);
+    }
+
+    /// Like [`set`](Self::set), for a row that has been centred.
+    #[inline]
+    pub fn score<T: Real>(&mut self, x: Row<T>, common: &Common, store: &(impl Store + ?Sized)) {
         for (output, score) in self.start_scores.iter_mut().enumerate() {
             *score = common.start_score(x, output);
         }

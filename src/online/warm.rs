@@ -14,32 +14,29 @@ use crate::portable::*;
 const ROWS_PER_PARAMETER: f64 = 200.0;
 /// Evidence of this strength contradicts the start. It is four and a quarter standard errors.
 const CONTRADICTION: f64 = 9.0;
-/// A gain of more than this many temperatures on one row is a shock.
-const SHOCK: f64 = 10.0;
-/// One shock has at most this strength, so that one or two outliers contradict nothing.
-const MAX_SHOCK: f64 = 3.0;
-/// With under this many rows for each parameter, even the columns' scales are guesses.
-const FEW_ROWS: f64 = 2.0;
+/// One row's gain counts for at most this many temperatures, so that a few huge gains do not hide
+/// many large ones. A loss counts in full.
+const MAX_GAIN: f64 = 30.0;
+/// A larger loss counts as this one, so that its square is finite.
+const MAX_LOSS: f64 = 1e100;
 
 /// The gains of one predictor over another on some rows, in temperatures.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Evidence {
     pub sum: f64,
     pub squares: f64,
-    /// The strength of the gains that are far too large for chance.
-    pub shocks: f64,
 }
 
 impl Evidence {
-    /// A larger gain counts as this one, so that its square is finite.
-    const MAX_GAIN: f64 = 1e100;
+    /// As much as settles the matter, until many rows have said otherwise.
+    pub const OVERWHELMING: Self =
+        Self { sum: 100.0 * CONTRADICTION, squares: 100.0 * CONTRADICTION };
 
     pub fn add(&mut self, gain: f64) {
         if !gain.is_nan() {
-            let gain = gain.clamp(-Self::MAX_GAIN, Self::MAX_GAIN);
+            let gain = gain.clamp(-MAX_LOSS, MAX_GAIN);
             self.sum += gain;
             self.squares += gain * gain;
-            self.shocks += (gain / SHOCK).max(1.0).ln().min(MAX_SHOCK);
         }
     }
 
@@ -47,18 +44,16 @@ impl Evidence {
     pub fn join(&mut self, other: Self) {
         self.sum += other.sum;
         self.squares += other.squares;
-        self.shocks += other.shocks;
     }
 
     /// Whether the gains are beyond chance.
     ///
     /// Strength is roughly the logarithm of the odds against chance. The sum of the gains measures
     /// it if the temperature is right. Half the squared z-score measures it if the gains are not
-    /// skewed. Neither can be relied on, so both have to be large. A few huge gains have a low
-    /// z-score, so their shocks may stand in for it.
+    /// skewed. Neither can be relied on, so both have to be large.
     pub fn is_conclusive(self) -> bool {
         let by_z_score = 0.5 * self.sum * (self.sum / self.squares);
-        self.sum.min(by_z_score.max(self.shocks)) > CONTRADICTION
+        self.sum.min(by_z_score) > CONTRADICTION
     }
 }
 
@@ -69,7 +64,7 @@ pub struct WarmStart {
     /// The learner's gains over the start. They count from the last time that their sum was
     /// negative, as in a CUSUM test (Page, 1954).
     pub lead: Evidence,
-    /// The share of the learner's change that the model gets. It never falls.
+    /// The share of the learner's change that the model gets.
     pub share: f64,
 }
 
@@ -94,11 +89,13 @@ impl WarmStart {
         }
     }
 
-    /// Sets the share, after `rows` rows in which `n_params` parameters were in use.
-    pub fn update_share(&mut self, rows: f64, n_params: usize) {
+    /// Sets the share, after this many effective `rows` in which `n_params` parameters were in use. The start
+    /// can be contradicted only if they `are_enough`. It stays so until the learner has lost its lead.
+    pub fn update_share(&mut self, rows: f64, n_params: usize, are_enough: bool) {
         let rows_each = rows / n_params as f64;
-        let caution = (rows_each / (rows_each + FEW_ROWS)).powi(2);
-        let by_rows = caution * rows_each / (rows_each + ROWS_PER_PARAMETER);
-        self.share = if self.lead.is_conclusive() { 1.0 } else { by_rows.max(self.share) };
+        let by_rows = rows_each / (rows_each + ROWS_PER_PARAMETER);
+        let stays_ahead = self.share == 1.0 && self.lead.sum > CONTRADICTION;
+        let is_contradicted = stays_ahead || (are_enough && self.lead.is_conclusive());
+        self.share = if is_contradicted { 1.0 } else { by_rows };
     }
 }

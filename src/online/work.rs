@@ -1,5 +1,6 @@
 //! Memory to work in. None of it is state.
 
+use super::common::reserved_slots;
 use super::row::columns::is_narrow;
 use super::sample::design::Design;
 use super::sample::kept::MAX_ROWS;
@@ -103,7 +104,7 @@ impl OnlineWork {
         if self.reserved.0.replace((layout, n_values)) == Some((layout, n_values)) {
             return;
         }
-        let n_slots = layout.width + 1;
+        let n_slots = reserved_slots(layout);
         // The design has the sample's columns, and those that an earlier sample has shifted.
         let n_places = n_slots.min(2 * n_values + 1);
         self.row.centred.reserve(n_slots);
@@ -136,8 +137,7 @@ impl OnlineWork {
         {
             kernel::reserve(vector, MAX_ROWS * layout.outputs);
         }
-        let ByPlace { weights, gradient, preconditioned, direction, diagonal, .. } =
-            &mut self.by_place;
+        let ByPlace { weights, gradient, preconditioned, direction, diagonal } = &mut self.by_place;
         for vector in [weights, gradient, preconditioned, direction, diagonal] {
             kernel::reserve(vector, n_places * layout.outputs);
         }

@@ -93,6 +93,23 @@ fn each_online_run_resumes_bit_for_bit_in_the_present_version() {
 }
 
 #[test]
+fn an_online_run_goes_on_without_the_part_that_makes_it_exact() {
+    for run in ONLINE_RUNS {
+        let (model, online) = run.train().unwrap();
+        let mut stored = serde_json::to_value(&online).unwrap();
+        stored.as_object_mut().unwrap().remove("resume").unwrap();
+        let (later, loss) = (run.stream(1000..1500), run.task.loss());
+        let [exact, lasting] =
+            [online, serde_json::from_value(stored).unwrap()].map(|mut online| {
+                let mut model = model.clone();
+                online.epoch(&mut model, &later, &loss).unwrap();
+                model.loss(&run.stream(10_000..12_000), &loss).unwrap()
+            });
+        assert_relative(lasting, exact, 0.01);
+    }
+}
+
+#[test]
 fn online_pools_its_stored_rows_with_new_ones() {
     for run in
         ONLINE_RUNS.iter().filter(|run| ["online-full", "online-40-rows"].contains(&run.name))

@@ -43,6 +43,7 @@ mod network;
 mod offsets;
 mod online;
 mod online_lasso;
+mod online_rarities;
 #[allow(dead_code, reason = "only its loss is used")]
 #[path = "../../examples/ordinal.rs"]
 mod ordinal;

@@ -99,6 +99,27 @@ fn a_mismatch_is_an_error_that_changes_nothing() {
 }
 
 #[test]
+fn learners_with_a_common_past_do_not_merge() {
+    for (width, common_rows) in [(3, 100), (3, 5000), (700, 1000)] {
+        let data = Examples::draw(11_000, width, 3.0 / width as f64, 3).sparse::<f64>();
+        let (mut model, mut online) = one_pass(&data.slice(0..common_rows).unwrap(), &SquaredLoss);
+        let (mut other_model, mut other) = (model.clone(), online.clone());
+        online.epoch(&mut model, &data.slice(5000..8000).unwrap(), &SquaredLoss).unwrap();
+        other.epoch(&mut other_model, &data.slice(8000..11_000).unwrap(), &SquaredLoss).unwrap();
+        assert_says(online.merge(&mut model, &other, &SquaredLoss), "rows in common");
+    }
+    // Different streams may have the same few rows again and again.
+    for seed in 0..20 {
+        let parts = [seed, seed + 100].map(|seed| {
+            let clicks =
+                Examples::draw(300, 1, 1.0, seed).y.into_iter().map(|y| f64::from(y > 3.5));
+            targets_only(clicks.collect())
+        });
+        assert_eq!(merged(&parts, &LogisticLoss).1.steps(), 600);
+    }
+}
+
+#[test]
 fn losses_that_differ_on_one_side_of_the_target_do_not_merge() {
     let data = Examples::draw(100, 2, 1.0, 0).dense::<f64>();
     let steeper_above = Bare(

@@ -119,18 +119,30 @@ fn more_epochs_do_no_harm() {
 }
 
 #[test]
-fn chunks_equal_one_epoch_even_if_they_have_the_same_rows() {
+fn short_chunks_are_single_steps_and_count_even_if_they_have_the_same_rows() {
     for (width, density, kind) in [(4, 1.0, 4), (600, 0.01, 2)] {
         let (examples, loss) = with_loss(Examples::draw(100, width, density, 10), kind);
-        let chunk = examples.sparse::<f64>();
-        let all = examples.pick(&Vec::from_iter((0..3000).map(|row| row % 100))).sparse::<f64>();
-        let [mut whole, mut chunked] = [(); 2].map(|()| LinearModel::new(width));
-        Online::new().in_order().fit(&mut whole, &all, &loss, 1).unwrap();
-        let mut online = Online::new().in_order();
-        for _ in 0..30 {
+        let weights = Vec::from_iter((0..100).map(|row| f64::from(row % 3)));
+        let chunk = examples.sparse::<f64>().with_weights(weights.clone()).unwrap();
+        let (mut chunked, mut online) = (LinearModel::new(width), Online::new().in_order());
+        for _ in 0..10 {
             online.epoch(&mut chunked, &chunk, &loss).unwrap();
         }
-        assert_eq!(chunked, whole);
+        let (mut stepped, mut by_steps) = (chunked.clone(), online.clone());
+        for _ in 0..20 {
+            let epoch = online.epoch(&mut chunked, &chunk, &loss).unwrap();
+            let step = |((x, &y), &weight): ((Row, &f64), &f64)| {
+                weight * by_steps.step_weighted(&mut stepped, x, y, weight, &loss).unwrap()
+            };
+            let total: f64 = chunk.rows().zip(chunk.targets()).zip(&weights).map(step).sum();
+            assert_relative(epoch.loss, total / 99.0, 1e-12);
+        }
+        assert_eq!((&chunked, online.steps()), (&stepped, 30 * 66));
+
+        let mut bad = examples.clone();
+        bad.x[99][0] = 1e200;
+        assert_says(online.epoch(&mut chunked, &bad.sparse(), &loss), "rescale");
+        assert_eq!((chunked, online.steps()), (stepped, 30 * 66));
     }
 }
 
@@ -280,8 +292,7 @@ fn a_checkpoint_resumes_bit_for_bit() {
             });
         assert_eq!(resumed, unbroken);
     }
-    let damaged =
-        std::fs::read_to_string(&file).unwrap().replace("{\"weights\":[", "{\"weights\":[1.0,");
+    let damaged = std::fs::read_to_string(&file).unwrap().replace("\"base\":[", "\"base\":[1.0,");
     std::fs::write(&file, damaged).unwrap();
     assert_says(load::<LinearModel, Online>(&file), "consistent");
 }

@@ -47,10 +47,9 @@ shapes! {
 }
 
 shapes! {
-    /// Version 3 also has a `signature` of the model, which the `checksum` of version 4 replaces.
+    /// Keys that only decided when the next check came are not declared, and are ignored.
     pub struct OnlineStateV3 {
         pub posterior: Option<PosteriorV3>,
-        pub is_mid_round: bool,
         pub expects_same_rows: bool,
         pub earlier_wild_rows: u64,
         pub wild_rows: u64,
@@ -69,7 +68,6 @@ shapes! {
         pub ridge: RidgeV3,
         pub totals: TotalsV3,
         pub round: RoundV3,
-        pub watch: WatchV3,
         pub waiting: WaitingV3,
     }
 
@@ -79,7 +77,6 @@ shapes! {
         pub targets: Vec<f64>,
         pub weights: Vec<f64>,
         pub offsets: Vec<f64>,
-        pub room: usize,
     }
 
     pub struct LayoutV3 { pub width: usize, pub outputs: usize, pub intercept: bool }
@@ -116,12 +113,11 @@ shapes! {
         pub number: u64,
         pub time: f64,
         pub importance: f64,
-        pub allowed_loss: f64,
         pub is_wild: bool,
     }
 
     pub struct WarmStartV3 { pub params: Vec<f64>, pub lead: EvidenceV3, pub share: f64 }
-    pub struct EvidenceV3 { pub sum: f64, pub squares: f64, pub shocks: f64 }
+    pub struct EvidenceV3 { pub sum: f64, pub squares: f64 }
 
     pub struct UnitsV3 {
         pub base_noise: NoiseV3,
@@ -133,7 +129,6 @@ shapes! {
         pub signal: f64,
         pub determined: f64,
         pub dispersion: f64,
-        pub is_quadratic: bool,
     }
 
     pub struct NoiseV3 { pub error: f64, pub slope: f64 }
@@ -147,13 +142,6 @@ shapes! {
         pub unit_weight: f64,
         pub weight: f64,
         pub evidence: f64,
-        pub unsampled_weight: f64,
-        pub unswept_values: u64,
-        pub next_audit: u64,
-        pub last_surprise: u64,
-        /// Version 3 has a fingerprint of another kind as `objective`, which is read as unknown.
-        #[serde(default, rename = "fingerprint")]
-        pub objective: u64,
     }
 
     pub struct RoundV3 {
@@ -163,8 +151,6 @@ shapes! {
         pub variance_sum: f64,
         pub is_repeat: bool,
     }
-
-    pub struct WatchV3 { pub cursor: usize, pub forgetting: f64, pub tolerance: f64, pub surprise: f64 }
 }
 
 shapes! {

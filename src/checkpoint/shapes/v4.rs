@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::v1::TextbookStateV1;
 use super::v2::{OnlineSettingsV2, OnlineStateV2, ProgressV2, SnapshotV2, TextbookStateV2};
-use super::v3::{OnlineStateV3, SettingsV3};
+use super::v3::{LayoutV3, NoiseV3, OnlineStateV3, RoundV3, SettingsV3};
 
 // Each optimizer has the `checksum` of the model as its last call left it, if that is known. `S` is its
 // learner's state.
@@ -38,10 +38,14 @@ shapes! {
         pub learner: OnlineSettingsV2,
         pub shuffle: bool,
         pub seed: u64,
-        /// Version 2 has `progress` in place of `run`.
+        /// Version 2 has `progress` in place of `learned`, and version 3 has `run`.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub progress: Option<ProgressV2<OnlineStateV2>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         pub run: Option<ProgressV2<OnlineStateV3>>,
+        pub learned: Option<ProgressV2<OnlineStateV4>>,
+        /// A later release may ignore this. It then writes its own under another key.
+        pub resume: Option<ResumeV4>,
         pub checksum: Option<u64>,
     }
 }
@@ -88,5 +92,129 @@ shapes! {
         #[serde(default)]
         pub loss_params: usize,
         pub params: P,
+    }
+}
+
+// What `Online` has learned. Fields mean what those of the same name in the working types do.
+shapes! {
+    pub struct OnlineStateV4 {
+        pub posterior: Option<PosteriorV4>,
+        pub expects_same_rows: bool,
+        pub earlier_wild_rows: u64,
+        pub wild_rows: u64,
+    }
+
+    pub struct PosteriorV4 {
+        pub layout: LayoutV3,
+        pub columns: ColumnsV4,
+        pub sums: Vec<SumsV4>,
+        pub sample: SampleV4,
+        pub waiting: WaitingV4,
+        pub warm: Option<WarmStartV4>,
+        pub base: Vec<f64>,
+        pub constant: Vec<f64>,
+        pub units: UnitsV4,
+        pub ridge: RidgeV4,
+        pub totals: TotalsV4,
+        pub round: RoundV3,
+    }
+
+    /// A list of numbers, as the little-endian bytes of 64-bit floats in Base64. If there are `repeats`, each
+    /// number stands for that many equal ones.
+    pub struct PackedV4 {
+        pub base64: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub repeats: Option<Vec<usize>>,
+    }
+
+    /// Those of slots 1, 2 and so on.
+    pub struct ColumnsV4 {
+        pub features: Vec<usize>,
+        pub origins: PackedV4,
+        pub scales: PackedV4,
+        pub limits: PackedV4,
+        /// The slots that are outstanding.
+        pub outstanding: Vec<usize>,
+    }
+
+    pub enum SumsV4 {
+        /// A sum is its gradient, and then the upper triangle of its curvature by rows.
+        Full { weights: PackedV4, past: PackedV4, round: PackedV4, block: PackedV4 },
+        /// A ridge of −1 is the one that the prior gives.
+        Diagonal { weights: PackedV4, curvatures: PackedV4, ridges: PackedV4, times: PackedV4, duals: PackedV4 },
+    }
+
+    /// Rows of the user's data.
+    pub struct SampleV4 {
+        pub rows: Vec<KeptV4>,
+        pub offsets: Vec<usize>,
+        pub features: Vec<usize>,
+        pub values: Vec<f64>,
+        pub offered: u64,
+        pub time: f64,
+        pub threshold: Option<f64>,
+        pub max_values: usize,
+    }
+
+    pub struct KeptV4 {
+        pub target: f64,
+        pub offset: f64,
+        pub weight: f64,
+        pub number: u64,
+        pub time: f64,
+        pub importance: f64,
+        pub is_wild: bool,
+    }
+
+    /// Rows of the user's data.
+    pub struct WaitingV4 { pub values: Vec<f64>, pub targets: Vec<f64>, pub weights: Vec<f64>, pub offsets: Vec<f64> }
+    pub struct WarmStartV4 { pub params: PackedV4, pub lead: EvidenceV4, pub share: f64 }
+    pub struct EvidenceV4 { pub sum: f64, pub squares: f64 }
+
+    pub struct UnitsV4 {
+        pub base_noise: NoiseV3,
+        pub noise: NoiseV3,
+        pub constant_loss: f64,
+        pub constant_slope: f64,
+        pub row_size: f64,
+        pub mean_variance: f64,
+        pub signal: f64,
+        pub determined: f64,
+        pub dispersion: f64,
+        pub rows_per_weight: f64,
+        pub copies: f64,
+    }
+
+    pub struct RidgeV4 { pub learned: f64, pub outstanding: f64, pub intercept: f64, pub penalty: f64, pub lasso: f64 }
+
+    pub struct TotalsV4 {
+        pub steps: u64,
+        pub rows: u64,
+        pub wild_rows: u64,
+        pub time: f64,
+        pub unit_weight: f64,
+        pub weight: f64,
+        pub evidence: f64,
+        pub objective: u64,
+    }
+}
+
+// What only decides when `Online` next checks itself. Without it, an audit comes before the next row.
+shapes! {
+    pub struct ResumeV4 {
+        pub watch: WatchV4,
+        /// One for each of the sample's rows.
+        pub allowed_losses: PackedV4,
+        pub unswept_values: u64,
+        pub waiting_room: usize,
+    }
+
+    pub struct WatchV4 {
+        pub next_audit: u64,
+        pub allowed_wild_rows: u64,
+        pub last_alarm: u64,
+        pub cursor: usize,
+        pub forgetting: f64,
+        pub tolerance: f64,
     }
 }

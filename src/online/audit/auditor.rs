@@ -8,7 +8,7 @@ use super::watch::Watch;
 use crate::online::common::{Common, Setting};
 use crate::online::publish::Changed;
 use crate::online::row::columns::Column;
-use crate::online::sample::noise::{Measurement, Noise, NoiseSpare, Resolution, SampleLoss};
+use crate::online::sample::noise::{Measurement, Noise, Resolution, SampleLoss};
 use crate::online::store::Store;
 use crate::online::warm::Evidence;
 use crate::online::work::OnlineWork;
@@ -37,6 +37,10 @@ pub struct Baseline {
     /// The higher of their two total losses. Weights that are clearly worse are given up.
     pub loss: f64,
     pub sampling_temperature: f64,
+    /// Whether the rows are all of one class.
+    pub is_one_kind: bool,
+    /// Whether a part of the warm start has just been given up.
+    has_given_up: bool,
 }
 
 pub struct Auditor<'a> {
@@ -52,9 +56,6 @@ impl Auditor<'_> {
     /// The round's sums have been merged. `sweeps` says whether to bring every slot up to date.
     pub fn audit(mut self, watch: &mut Watch, sweeps: bool) -> Changed {
         self.common.totals.objective = self.setting.terms.fingerprint();
-        if watch.is_surprised(self.common, self.setting) {
-            watch.last_surprise = self.common.sample.offered;
-        }
         let sure_rows =
             self.common.sample.rows.iter().filter(|row| self.common.sample.is_sure(row));
         let sure_weight: f64 = sure_rows.map(|row| self.common.sample.faded_weight(row)).sum();
@@ -62,7 +63,7 @@ impl Auditor<'_> {
 
         self.survey_columns(is_exhaustive);
         self.leave_out_wild_rows(is_exhaustive);
-        let was_warm = self.common.warm.is_some();
+        self.common.units.copies = self.common.sample.copies(self.common.units.copies);
         let baseline = self.find_baseline();
         if sweeps && is_exhaustive && self.common.is_narrow() {
             self.common.update_prior(self.setting);
@@ -72,19 +73,32 @@ impl Auditor<'_> {
             self.common.update_ridge();
             self.store.solve(self.common, Some(&self.work.design.slots), self.common.ridge.penalty);
         }
-        let mut changed = if sweeps { Changed::Slots } else { Changed::Sample };
+        let mut changed =
+            if sweeps || baseline.has_given_up { Changed::Slots } else { Changed::Sample };
         let mut is_calm = false;
-        if is_exhaustive {
+        if baseline.is_one_kind {
+            self.return_to_base();
+            changed = Changed::Slots;
+        } else if is_exhaustive || self.has_the_rows_that_matter() {
             self.fit_sample(baseline);
         } else {
             let repaired = self.repair(baseline);
             is_calm = repaired == Changed::Nothing && self.common.is_narrow();
             changed = changed.max(repaired);
         }
-        self.measure_dispersion();
+        self.measure_dispersion(baseline);
         self.allow_losses();
-        watch.reset(self.common, is_calm, self.clear_margin(baseline).min(f64::MAX), self.setting);
-        if was_warm && self.common.warm.is_none() { Changed::Everything } else { changed }
+        // Each class's intercept flatters the kept rows by half a temperature, which later rows take back.
+        let optimism = 0.5
+            * (self.common.layout.outputs - 1) as f64
+            * self.common.units.base_noise.temperature();
+        watch.reset(
+            self.common,
+            is_calm,
+            (self.clear_margin(baseline) + optimism).min(f64::MAX),
+            self.setting,
+        );
+        changed
     }
 
     /// Builds the design, and sets the origin, scale and limit of each of its columns.
@@ -113,7 +127,11 @@ impl Auditor<'_> {
                 self.common.layout.intercept,
             );
             let old = self.common.columns.by_slot[slot];
-            let mut new = Column { feature: old.feature, ..summary.column };
+            let mut new = Column {
+                feature: old.feature,
+                is_outstanding: old.is_outstanding,
+                ..summary.column
+            };
             let is_well_seen = survey.count(place) >= LEAST_VALUES || new.origin != old.origin;
             let is_informative = is_exhaustive || (new.is_admitted() && is_well_seen);
             if !is_informative {
@@ -155,6 +173,8 @@ impl Auditor<'_> {
     /// worse than the constant is given up.
     #[allow(clippy::manual_clamp, reason = "`clamp` would keep a NaN")]
     fn find_baseline(&mut self) -> Baseline {
+        let rows = &self.common.sample.rows;
+        let are_tied = rows.iter().all(|row| row.target == rows[0].target);
         let OnlineWork { design, by_row, noise: spare, kept_row, .. } = &mut *self.work;
         let shift = &mut kept_row.scores;
         let losses = SampleLoss {
@@ -183,35 +203,35 @@ impl Auditor<'_> {
             (constant_loss / design.total_weight()).min(f64::MAX).max(f64::MIN);
         self.common.units.constant_slope = at_constant.mean_slope;
 
-        let mut baseline = (at_constant, constant_loss);
+        self.common.units.rows_per_weight =
+            if are_tied { 0.0 } else { at_constant.mean_slope / at_constant.noise.slope };
+
+        let (mut baseline, mut has_given_up) = ((at_constant, constant_loss), false);
         shift.copy_from_slice(&self.common.constant);
         by_row.base_scores.clone_from(&by_row.constant_scores);
-        if let Some(warm) = &mut self.common.warm {
+        if let Some(warm) = &self.common.warm {
             let scores = &mut by_row.scores;
             scores.clear();
             for x in (0..self.common.sample.len()).map(|at| self.common.sample.row(at)) {
                 scores
                     .extend((0..n_outputs).map(|output| warm.score(x, self.common.layout, output)));
             }
-            let temperature = at_constant.noise.temperature() + at_constant.sampling_temperature;
-            let against = |scores: &[f64], spare: &mut NoiseSpare| {
-                let mut evidence = Evidence::default();
-                for (row, weight) in design.weighted_rows() {
-                    let gain = losses.row_loss(scores, row, spare)
-                        - losses.row_loss(&by_row.constant_scores, row, spare);
-                    evidence.add(weight * gain / temperature);
-                }
-                evidence
-            };
-            warm.lead = Some(against(scores, spare))
-                .filter(|found| found.is_conclusive())
-                .unwrap_or(warm.lead);
+            // Both then have one number that was fitted to these rows, so the comparison is fair.
             let at_base = losses.shift_to_best(scores, intercept, shift, spare);
-            if against(scores, spare).is_conclusive() {
+            let temperature = at_constant.noise.temperature() + at_constant.sampling_temperature;
+            let mut evidence = Evidence::default();
+            for (row, weight) in design.weighted_rows() {
+                let gain = losses.row_loss(scores, row, spare)
+                    - losses.row_loss(&by_row.constant_scores, row, spare);
+                evidence.add(weight * gain / temperature);
+            }
+            let base_loss = losses.loss(scores, spare);
+            has_given_up = base_loss == f64::INFINITY
+                || (evidence.is_conclusive() && self.common.can_judge_start(self.setting));
+            if has_given_up {
                 shift.copy_from_slice(&self.common.constant);
                 give_up_start(self.common, self.store);
             } else {
-                let base_loss = losses.loss(scores, spare);
                 core::mem::swap(scores, &mut by_row.base_scores);
                 baseline = (at_base, base_loss.max(constant_loss));
             }
@@ -222,7 +242,8 @@ impl Auditor<'_> {
         let (measurement, loss) = baseline;
         self.common.units.base_noise = measurement.noise;
         self.set_noise(self.common.units.noise);
-        Baseline { loss, sampling_temperature: measurement.sampling_temperature }
+        let Measurement { sampling_temperature, is_one_kind, .. } = measurement;
+        Baseline { loss, sampling_temperature, is_one_kind, has_given_up }
     }
 
     /// The number of well-determined weights of one output, with its intercept, divided by the
@@ -252,11 +273,7 @@ impl Auditor<'_> {
     /// Measures the noise of the present scores. Returns the gain that would be significant.
     pub(super) fn measure_noise(&mut self, baseline: Baseline) -> f64 {
         let losses = self.common.sample_losses(self.setting, &self.work.design);
-        let resolution = Resolution {
-            exact: 0.0,
-            blur: self.common.blur(self.common.units.mean_variance),
-            ordinary: self.common.units.base_noise.error,
-        };
+        let resolution = Resolution { exact: 0.0, ordinary: self.common.units.base_noise.error };
         let Some(Measurement { noise, sampling_temperature, .. }) =
             losses.measure(&self.work.by_row.scores, resolution, &mut self.work.noise)
         else {
@@ -269,7 +286,7 @@ impl Auditor<'_> {
     }
 
     /// Measures the dispersion from the slopes and curvatures that the last descent left.
-    fn measure_dispersion(&mut self) {
+    fn measure_dispersion(&mut self, baseline: Baseline) {
         let OnlineWork { design, by_row, .. } = &*self.work;
         let n_outputs = self.common.layout.outputs;
         let mut variance = 0.0;
@@ -285,8 +302,11 @@ impl Auditor<'_> {
         let fitted = self.weights_per_row();
         let measured = variance / (curvature * (1.0 - fitted).max(LEAST_FREE_ROWS));
         let temperature = self.common.units.noise.temperature();
-        self.common.units.dispersion =
-            if measured.is_normal() { measured.max(fitted * temperature) } else { temperature };
+        self.common.units.dispersion = if measured.is_normal() && !baseline.is_one_kind {
+            measured.max(fitted * temperature)
+        } else {
+            temperature
+        };
     }
 
     /// How far above the baseline's a total loss has to be, to be clearly worse.
@@ -306,19 +326,22 @@ impl Auditor<'_> {
     }
 }
 
-/// Moves the start's weights into the stores, so that the ridge no longer draws towards them.
-/// Features that have not occurred lose theirs.
+/// Moves the start's intercepts into the store, with the weights of the columns that have varied. The ridge
+/// then no longer draws towards them. No row has spoken against the other weights, so they stay.
 fn give_up_start(common: &mut Common, store: &mut dyn Store) {
-    let Some(warm) = common.warm.take() else { return };
-    for output in 0..common.layout.outputs {
-        let start = &warm.params[common.layout.weights_of(output)];
-        let mut intercept = common.layout.intercept_of(output).map_or(0.0, |at| warm.params[at]);
-        for (slot, column) in common.columns.by_slot.iter().enumerate().skip(1) {
-            intercept += start[column.feature] * column.origin;
-            if column.is_admitted() {
-                *store.weight_mut(output, slot) += start[column.feature];
-            }
+    let Common { layout, columns, warm: Some(warm), .. } = common else { return };
+    for output in 0..layout.outputs {
+        let mut take = |at: usize| core::mem::take(&mut warm.params[at]);
+        let mut intercept = layout.intercept_of(output).map_or(0.0, &mut take);
+        let admitted =
+            columns.by_slot.iter().enumerate().skip(1).filter(|(_, column)| column.is_admitted());
+        for (slot, column) in admitted {
+            let weight = take(layout.weights_of(output).start + column.feature);
+            intercept += weight * column.origin;
+            *store.weight_mut(output, slot) += weight;
         }
         *store.weight_mut(output, 0) += intercept;
     }
+    (warm.lead, warm.share) = (Evidence::OVERWHELMING, 1.0);
+    common.warm.take_if(|warm| warm.params.iter().all(|&param| param == 0.0));
 }

@@ -13,8 +13,6 @@ use crate::portable::*;
 pub const CONVERGED: f64 = 0.02;
 /// The most line searches in one descent.
 const MAX_STEPS: usize = 16;
-/// Once one step has proved the weights wrong, later ones need only this fraction of its gain.
-const LATER_GAIN: f64 = 0.125;
 /// A line search ends when the slope has fallen to this fraction.
 const FLAT: f64 = 0.1;
 /// A line search is skipped if the quadratic model promises less than this fraction of the gain
@@ -23,8 +21,6 @@ const HOPELESS: f64 = 0.25;
 /// A repair blurs the loss by at least this fraction of a typical error. It may have far to go, and
 /// would be stopped by the first kink that many rows share.
 const REPAIR_BLUR: f64 = 0.25;
-/// If the rows' curvatures differ by less than this factor, the loss is a parabola.
-const QUADRATIC: f64 = 1.001;
 
 /// Which rows choose a direction, and which choose how far to go.
 #[derive(Clone, Copy, PartialEq)]
@@ -85,8 +81,6 @@ impl Auditor<'_> {
             vector.resize(scores.len(), 0.0);
         }
         let error = self.common.units.noise.error;
-        let mut least = f64::INFINITY;
-        let mut most = 0.0_f64;
         for (at, _) in self.work.design.weighted_rows() {
             let span = at * n_outputs..(at + 1) * n_outputs;
             let target = self.common.sample.rows[at].target;
@@ -95,8 +89,6 @@ impl Auditor<'_> {
                 let floor = least_curvature(loss.value_and_derivative(scores[at], target), error);
                 slopes[at] = parabola.slope;
                 curvatures[at] = parabola.curvature.max(floor);
-                least = least.min(parabola.curvature);
-                most = most.max(parabola.curvature);
             } else {
                 slopes[span.clone()].copy_from_slice(&scores[span.clone()]);
                 self.setting.terms.criterion.evaluate(&mut slopes[span.clone()], &[target]);
@@ -108,8 +100,6 @@ impl Auditor<'_> {
                 }
             }
         }
-        self.common.units.is_quadratic =
-            most > 0.0 && most < QUADRATIC * least && self.common.sample.len() > 2;
     }
 
     /// Takes every step that gains more than `least_gain`. Returns whether there was any. The slopes
@@ -144,18 +134,13 @@ impl Auditor<'_> {
             let earlier_length =
                 if search == Search::WholeSample { last_length } else { f64::INFINITY };
             last_length = self.choose_direction(earlier_length);
-            let needed = if moved && search == Search::Halves {
-                LATER_GAIN * least_gain
-            } else {
-                least_gain
-            };
-            let mut length = self.line_search(search, 1 - half, needed);
+            let mut length = self.line_search(search, 1 - half, least_gain);
             if let Some(longest) = length
                 && self.common.ridge.lasso > 0.0
                 && self.stop_at_zeros(longest)
             {
                 self.score_direction();
-                let shorter = self.line_search(search, 1 - half, needed);
+                let shorter = self.line_search(search, 1 - half, least_gain);
                 length = shorter.map(|shorter| shorter.min(longest));
             }
             if let Some(length) = length {

@@ -5,47 +5,73 @@
 
 use super::auditor::{Auditor, Baseline};
 use super::descent::{CONVERGED, Search};
+use crate::kernel;
 use crate::model::Layout;
 use crate::online::publish::Changed;
+use crate::online::sample::noise::Resolution;
 use crate::online::store::{SampleCurvature, Store};
 use crate::online::work::OnlineWork;
 
-/// The fit is repeated under the ridge and the noise that it shows, at most this many times.
-const MAX_FITS: usize = 6;
-/// The repeats may cost this many multiply-adds during a stream, which keeps steps short.
-const STREAM_BUDGET: usize = 1 << 20;
-/// They may cost this many at the end of an epoch.
-const FINAL_BUDGET: usize = 1 << 26;
-/// The losses that one fit evaluates cost about this many multiply-adds for each row.
-const LOSS_COST: usize = 4000;
-/// The sums are exact for a squared loss with the full store. A repair must then gain this many
-/// times more.
-const EXACT_SUMS: f64 = 4.0;
-/// The sample cannot judge the weights if more than this fraction of the rows came before it.
-const MAX_UNSAMPLED: f64 = 0.1;
+/// At the end of an epoch, the fit is repeated under the ridge and the noise that it shows, up to this many times.
+const FINAL_FITS: usize = 3;
+/// The sample can judge the weights if it stands for at least this fraction of the rows. It lacks those that are
+/// too long to keep, and those from before it was begun.
+const COVERED: f64 = 0.75;
+/// A fit to the sample is as good as one to all rows if sampling adds at most this fraction to the temperature.
+/// That happens where a few rows decide the fit, as rare events do, since the sample favours them.
+const SLIGHT_SAMPLING: f64 = 0.5;
+/// A diagonal loses about as much under an L1 penalty as a fit does with this fraction.
+const LASSO_SAMPLING: f64 = 2.0;
+/// The fraction can be measured if the sample has this many rows for each weight. It is fitted too closely otherwise.
+const ROWS_PER_WEIGHT: f64 = 20.0;
 /// After a repair, the sample has this share in the curvature. The old sums keep the rest, as they
 /// know the columns that the sample lacks.
 const REPAIRED_SHARE: f64 = 0.5;
-/// A column with fewer values in the sample keeps its curvature in the diagonal store. The sample
-/// overstates a rare column that it happens to have.
+/// A column with fewer values in the sample keeps its curvature in the diagonal store. The sample overstates a
+/// rare column that it happens to have, which would make its standard error too small.
 const LEAST_VALUES: usize = 4;
 
 impl Auditor<'_> {
-    /// Replaces the weights and the sums by those of an exhaustive sample.
+    fn covers_the_rows(&self) -> bool {
+        self.work.design.total_weight() >= COVERED * self.common.totals.weight
+    }
+
+    /// Whether the rows that the sample lacks would hardly change a fit.
+    pub(super) fn has_the_rows_that_matter(&mut self) -> bool {
+        // An L1 penalty removes weights whose work others should take over, and a diagonal cannot see which.
+        let needs_refit =
+            self.is_final && self.common.ridge.lasso > 0.0 && !self.common.is_narrow();
+        let has_ample_rows =
+            self.common.sample.len() as f64 >= ROWS_PER_WEIGHT * self.common.units.determined;
+        let bar = if needs_refit { LASSO_SAMPLING } else { SLIGHT_SAMPLING };
+        if !(has_ample_rows || needs_refit) {
+            return false;
+        }
+
+        self.score_sample();
+        let losses = self.common.sample_losses(self.setting, &self.work.design);
+        let measured =
+            losses.measure(&self.work.by_row.scores, Resolution::default(), &mut self.work.noise);
+        self.covers_the_rows()
+            && measured.is_some_and(|m| m.sampling_temperature <= bar * m.noise.temperature())
+    }
+
+    /// Rows of one class say nothing about the weights. Only their curvature at the base is kept.
+    pub(super) fn return_to_base(&mut self) {
+        self.start_again();
+        self.differentiate(Search::WholeSample);
+        self.rebuild_curvature(1.0, 0);
+        self.store.adopt_weights(self.common);
+    }
+
+    /// Replaces the weights and the sums by those of the sample.
     pub(super) fn fit_sample(&mut self, baseline: Baseline) {
         self.score_sample();
         if self.sample_loss() > baseline.loss {
             clear_weights(self.store, self.common.layout, self.work.design.slots.iter().copied());
             self.score_sample();
         }
-        let size = if self.common.is_narrow() { self.common.columns.len() } else { 0 };
-        let cost = self
-            .common
-            .layout
-            .outputs
-            .saturating_mul((LOSS_COST + size * size) * self.common.sample.len() + size.pow(3));
-        let budget = if self.is_final { FINAL_BUDGET } else { STREAM_BUDGET };
-        for fit in 0..(budget / cost).clamp(1, MAX_FITS) {
+        for fit in 0..if self.is_final { FINAL_FITS } else { 1 } {
             if fit > 0 && self.common.sample.threshold.is_none() {
                 self.store.learn_signal(self.common);
             }
@@ -58,33 +84,23 @@ impl Auditor<'_> {
                 break;
             }
         }
-        if !self.common.units.is_quadratic {
-            self.rebuild_curvature(1.0, 0);
-        }
+        self.rebuild_curvature(1.0, 0);
         self.sample_gradient(Search::WholeSample, 0);
-        self.store.take_gradient(
-            self.common,
-            &self.work.design.slots,
-            &self.work.by_place.gradient,
-        );
-        if self.common.ridge.lasso > 0.0 {
-            self.score_sample();
+        if kernel::all_finite(&self.work.by_place.gradient) {
+            self.store.take_gradient(&self.work.by_place.gradient);
+        } else {
+            self.store.adopt_weights(self.common);
         }
     }
 
     /// Moves the weights as far as one half of the sample proposes and the other half confirms.
     pub(super) fn repair(&mut self, baseline: Baseline) -> Changed {
         self.score_sample();
-        let mut least_gain = self.measure_noise(baseline);
-        least_gain = least_gain.max(CONVERGED * self.common.units.noise.temperature());
+        let least_gain = self.measure_noise(baseline);
+        let least_gain = least_gain.max(CONVERGED * self.common.units.noise.temperature());
         self.differentiate(Search::Halves);
-        if self.common.units.is_quadratic && self.common.is_narrow() {
-            least_gain *= EXACT_SUMS;
-        }
-        let can_judge =
-            self.common.totals.unsampled_weight <= MAX_UNSAMPLED * self.common.totals.weight;
         let mut changed = Changed::Sample;
-        let mut moved = can_judge && self.try_descent(least_gain);
+        let mut moved = self.covers_the_rows() && self.try_descent(least_gain);
         let mut share = REPAIRED_SHARE;
         if self.sample_loss() > baseline.loss + self.clear_margin(baseline) {
             self.start_again();
@@ -127,11 +143,10 @@ impl Auditor<'_> {
     fn start_again(&mut self) {
         clear_weights(self.store, self.common.layout, 0..self.common.columns.len());
         self.store.forget();
-        if self.common.totals.unsampled_weight > 0.0 {
+        if !self.covers_the_rows() {
             let inflation = self.common.inflation();
             self.common.totals.weight = self.work.design.total_weight();
             self.common.totals.evidence = inflation * self.common.totals.weight;
-            self.common.totals.unsampled_weight = 0.0;
         }
         self.score_sample();
     }

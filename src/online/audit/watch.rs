@@ -1,7 +1,6 @@
 //! When an audit is due: in its turn, or because the rows show that it should not wait.
 
 use crate::online::common::{Common, Setting};
-use crate::online::counting::MAX_SURPRISE;
 use crate::online::sample::noise::loss_and_slope;
 use crate::online::store::Store;
 use crate::online::work::OnlineWork;
@@ -21,15 +20,15 @@ const SAMPLES_PER_AUDIT: usize = 4;
 pub struct Watch {
     /// The sample is audited when it has been offered this many rows.
     pub next_audit: u64,
-    /// The rows that it had been offered when new rows last did not suit the units.
-    pub last_surprise: u64,
+    /// It is also audited once there have been more wild rows than this, as they may be real.
+    pub allowed_wild_rows: u64,
+    /// The rows that it had been offered when an alarm last called for an audit.
+    pub last_alarm: u64,
     /// The next row of the sample to look at.
     pub cursor: usize,
     /// How far the losses of the sample's rows have risen, and how far they may.
     pub forgetting: f64,
     pub tolerance: f64,
-    /// The weight of recent rows that the units do not suit.
-    pub surprise: f64,
 }
 
 impl Watch {
@@ -42,13 +41,9 @@ impl Watch {
         let sample = &common.sample;
         // The last chance to fit all the rows exactly comes just before the first are dropped.
         let is_last_chance = sample.threshold.is_none() && sample.is_full(setting.half_life);
-        sample.offered >= self.next_audit || is_last_chance || self.is_surprised(common, setting)
-    }
-
-    /// Whether so many rows have been wild, or far off, that the units must have changed.
-    pub fn is_surprised(&self, common: &Common, setting: Setting) -> bool {
-        let two_rows = 2.0 * MAX_SURPRISE / common.recent_rows(setting);
-        self.surprise > common.totals.weight * (1.0 + two_rows)
+        sample.offered >= self.next_audit
+            || is_last_chance
+            || common.totals.wild_rows > self.allowed_wild_rows
     }
 
     /// Scores the sample's next `n_rows` rows, and goes on for as long as their losses are too high.
@@ -99,12 +94,21 @@ impl Watch {
         } else {
             AUDIT_GROWTH
         };
-        // The scales go on changing for some half-lives after a surprise, so the waits start short.
-        let calm_rows = offered.saturating_sub(self.last_surprise) as f64;
+        // The scales go on changing for some half-lives after an alarm, so the waits start short.
+        let calm_rows = offered.saturating_sub(self.last_alarm) as f64;
         let affordable = calm_rows.min((SAMPLES_PER_AUDIT * common.sample.len()) as f64);
         let wait = (growth * offered as f64).min(affordable.max(growth * setting.half_life));
         let next_audit = offered + (wait as u64).max(1);
-        *self =
-            Self { next_audit, last_surprise: self.last_surprise, tolerance, ..Self::default() };
+        // Their number may double, so a steady share of sentinels costs few audits.
+        let wild = common.sample.rows.iter().filter(|row| row.is_wild);
+        let recent: f64 = wild.map(|row| common.sample.represented_weight(row) / row.weight).sum();
+        let allowed_wild_rows = common.totals.wild_rows.saturating_add(recent as u64);
+        *self = Self {
+            next_audit,
+            allowed_wild_rows,
+            last_alarm: self.last_alarm,
+            tolerance,
+            ..Self::default()
+        };
     }
 }

@@ -5,10 +5,10 @@ use super::store::DiagonalStore;
 use crate::data::{Batch, Row};
 use crate::kernel::{self, Real};
 use crate::online::common::Setting;
-use crate::online::counting::Run;
+use crate::online::counting::{Run, compare_with_start, growth};
 use crate::online::posterior::Posterior;
 use crate::online::publish::Changed;
-use crate::online::row::parabola::Blurred;
+use crate::online::row::parabola::{Blurred, ClassTotal};
 use crate::online::sample::noise::loss_and_slope;
 use crate::online::sample::tally::RowOutcome;
 use crate::online::store::Store;
@@ -16,12 +16,9 @@ use crate::online::work::OnlineWork;
 use crate::portable::*;
 
 /// Slots are fetched this many rows ahead, and their cells half as many.
-const ROWS_AHEAD: usize = 2;
+const ROWS_AHEAD: usize = 4;
 /// The learner looks at one row of the sample in this many steps.
 const STEPS_PER_LOOK: u64 = 8;
-/// It also looks after a row whose loss is this many typical losses above the constant's mean loss,
-/// because such a row moves the weights far.
-const LARGE_LOSS: f64 = 2.0;
 
 impl Posterior<DiagonalStore> {
     /// See [`Chosen::learn`](crate::online::chosen::Chosen::learn).
@@ -42,9 +39,12 @@ impl Posterior<DiagonalStore> {
             self.absorb(&mut work.tally, setting, &mut work.noise.numbers);
             total += weight * model_loss;
             let Self { common, store, watch } = self;
-            let looks = common.totals.steps.is_multiple_of(STEPS_PER_LOOK)
-                || own_loss - common.units.constant_loss > LARGE_LOSS * common.typical_loss();
-            let is_forgetting = looks && watch.is_forgetting(1, (common, store), setting, work);
+            // A row with a large loss moves the weights far, and earns a look for each typical loss of its excess.
+            let excess = (own_loss - common.units.constant_loss) / common.typical_loss();
+            let looks = excess as usize;
+            let looks = looks.max(common.totals.steps.is_multiple_of(STEPS_PER_LOOK).into());
+            let is_forgetting =
+                looks > 0 && watch.is_forgetting(looks, (common, store), setting, work);
             changed = self.check(is_forgetting, |_| false, setting, work).max(Changed::Row);
         }
         (total, changed)
@@ -84,16 +84,15 @@ impl Posterior<DiagonalStore> {
         frozen: Option<&mut FrozenSums>,
         work: &mut OnlineWork,
     ) -> (f64, f64) {
-        self.common.columns.add_slots(x);
+        self.common.columns.add_slots_and_centre(x, &mut work.row.centred);
         self.store.add_cells(&self.common);
-        work.row.set(x, &self.common, &self.store);
-        let run = Run::next(&self.common, setting).after(rows_before);
+        work.row.score(x, &self.common, &self.store);
         let (criterion, spare) = (setting.terms.criterion, &mut work.noise.outputs);
         let (loss, slope) = loss_and_slope(criterion, &work.row.scores, target, spare);
         let mut row = RowOutcome {
             target,
             weight: self.common.relative_weight(weight),
-            growth: run.growth(),
+            growth: growth((rows_before + 1) as f64 / setting.half_life),
             is_wild: self.inspect(work.row.centred.row(), &mut work.tally.new_values),
             loss,
             slope,
@@ -104,15 +103,21 @@ impl Posterior<DiagonalStore> {
             variance: 0.0,
         };
         let scores = [&work.row.start_scores[..], &work.row.scores];
-        let model_loss = run.compare_with_start(&mut work.tally.sums.lead, row, scores, spare);
+        let model_loss = compare_with_start(
+            (&self.common, criterion),
+            &mut work.tally.sums.lead,
+            row,
+            scores,
+            spare,
+        );
 
         if !row.is_wild {
             self.catch_up_with_row(setting, work);
             row.variance = self.step_outputs(row, setting, frozen, work);
-            self.common.totals.unswept_values += work.row.centred.row().values.len() as u64;
+            self.common.unswept_values += work.row.centred.row().values.len() as u64;
         }
         let run = Run::next(&self.common, setting).after(rows_before);
-        run.count_row(&mut work.tally.sums, row, run.surprise(row));
+        run.count_row(&mut work.tally.sums, row);
         if run.is_candidate(row) {
             run.add_candidate(&mut work.tally, row, x, &mut work.noise.outputs);
         }
@@ -173,11 +178,15 @@ impl Posterior<DiagonalStore> {
         let typical_error = self.common.units.noise.error;
         // Frozen sums fade only afterwards, so their later rows have to count for more.
         let weight = if frozen.is_some() { row.weight * row.growth } else { row.weight };
-        let mut variance_sum = 0.0;
+        let (mut variance_sum, mut total) = (0.0, ClassTotal::default());
         for (output, store) in self.store.outputs.iter_mut().enumerate() {
             let prior = self.common.prior(output);
-            let (loss, target, prediction) =
-                Blurred::of_output(setting.terms.criterion, &work.row.scores, row.target, output);
+            let (loss, target, prediction) = Blurred::of_output(
+                setting.terms.criterion,
+                (&work.row.scores, &mut total),
+                row.target,
+                output,
+            );
             let has_lasso = !store.duals.is_empty();
             let own = &mut work.variances;
             let mut variance = store.variances(x, own);
@@ -194,7 +203,7 @@ impl Posterior<DiagonalStore> {
                     store.shrink_row(x, own, step.slope, prior);
                 }
             }
-            work.row.scores[output] += step.moved;
+            total.shift(&mut work.row.scores[output], step.moved);
             variance_sum += variance;
         }
         variance_sum / self.common.layout.outputs as f64

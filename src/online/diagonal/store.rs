@@ -4,7 +4,7 @@ use super::cells::{Cell, Diagonal};
 use crate::data::Row;
 use crate::kernel;
 use crate::model::Layout;
-use crate::online::common::{Common, Units};
+use crate::online::common::{Common, Units, reserved_slots};
 use crate::online::store::{CurvatureSpare, SampleCurvature, Store};
 use crate::portable::*;
 
@@ -84,9 +84,9 @@ impl Store for DiagonalStore {
 
     fn reserve(&mut self, layout: Layout) {
         for Diagonal { cells, duals } in &mut self.outputs {
-            kernel::reserve(cells, layout.width + 1);
+            kernel::reserve(cells, reserved_slots(layout));
             if !duals.is_empty() {
-                kernel::reserve(duals, layout.width + 1);
+                kernel::reserve(duals, reserved_slots(layout));
             }
         }
     }
@@ -146,24 +146,8 @@ impl Store for DiagonalStore {
         }
     }
 
-    /// A cell is at its own minimum by definition, so only an L1 penalty has a use for the gradient.
-    fn take_gradient(&mut self, common: &Common, slots: &[usize], gradient: &[f64]) {
-        if common.ridge.lasso == 0.0 {
-            return;
-        }
-        for (output, (own, gradient)) in
-            self.outputs.iter_mut().zip(gradient.chunks(slots.len())).enumerate()
-        {
-            let prior = common.prior(output);
-            for (slope, &slot) in gradient.iter().zip(slots) {
-                // With no more than the penalty's own strength, a weight can only shrink.
-                let weight = own.cells[slot].weight;
-                let lasso = prior.lasso_at(slot, weight);
-                own.duals[slot] = (-(slope + prior.gradient(slot, weight))).max(-lasso).min(lasso);
-                own.shrink(slot, prior);
-            }
-        }
-    }
+    /// A cell has its minimum at its weight by definition, and keeps no gradient.
+    fn take_gradient(&mut self, _: &[f64]) {}
 
     fn adopt_weights(&mut self, _: &Common) {}
 

@@ -10,7 +10,7 @@ use crate::online::diagonal::cells::Diagonal;
 use crate::online::diagonal::frozen::FrozenSums;
 use crate::online::diagonal::store::DiagonalStore;
 use crate::online::posterior::Posterior;
-use crate::online::row::parabola::Blurred;
+use crate::online::row::parabola::{Blurred, ClassTotal};
 use crate::online::sample::kept::SparseRows;
 use crate::online::work::OnlineWork;
 use crate::portable::*;
@@ -45,11 +45,11 @@ impl Posterior<DiagonalStore> {
         let mut kept = vec![Anchors::default(); self.common.layout.outputs];
         for (at, row) in sample.rows.iter().enumerate().filter(|(_, row)| !row.is_wild) {
             work.kept_row.set(sample.row(at), &self.common, &self.store);
-            let x = work.kept_row.centred.row();
+            let (x, mut total) = (work.kept_row.centred.row(), ClassTotal::default());
             for (output, (store, anchors)) in self.store.outputs.iter().zip(&mut kept).enumerate() {
                 let (loss, target, prediction) = Blurred::of_output(
                     setting.terms.criterion,
-                    &work.kept_row.scores,
+                    (&work.kept_row.scores, &mut total),
                     row.target,
                     output,
                 );

@@ -60,7 +60,7 @@ fn join<S: Store>(
     totals.wild_rows += other.totals.wild_rows;
     totals.weight += factor * other.totals.weight;
     totals.evidence += factor * other.totals.evidence;
-    totals.unsampled_weight += factor * other.totals.unsampled_weight;
+
     if let Some((own, other)) = common.warm.as_mut().zip(other.warm)
         && own.params == other.params
     {

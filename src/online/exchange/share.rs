@@ -14,7 +14,7 @@ use crate::online::common::Setting;
 use crate::online::counting::Run;
 use crate::online::diagonal::frozen::FrozenSums;
 use crate::online::diagonal::store::DiagonalStore;
-use crate::online::full::block::{BlockOutput, Blocks};
+use crate::online::full::block::{BlockOutput, RoundStart};
 use crate::online::full::block_work::BlockWork;
 use crate::online::full::store::FullStore;
 use crate::online::full::sums::RoundSum;
@@ -95,8 +95,8 @@ impl Share {
                 let Chosen::Full(Posterior { common, store, .. }) = posterior else { return };
                 let out = BlockOutput { sums, tally: &mut work.tally };
                 let run = Run::next(common, setting).after(rows_before);
-                self.loss +=
-                    Blocks { common, outputs: &store.outputs }.learn_blocks(rows, run, out, block);
+                self.loss += RoundStart { common, outputs: &store.outputs }
+                    .learn_blocks(rows, run, out, block);
             }
             Content::Diagonal(sums, copy) => {
                 for at in 0..rows.len() {
@@ -173,7 +173,7 @@ impl Share {
         match posterior {
             Chosen::Full(full) => {
                 full.absorb(&mut tally, setting, &mut work.noise.numbers);
-                full.check(false, |own| own.is_worth_ending(setting), setting, work);
+                full.check(false, Posterior::is_worth_ending, setting, work);
             }
             Chosen::Diagonal(own) => {
                 admit_shared_columns(own, &tally);
@@ -240,7 +240,7 @@ fn admit_shared_columns(
     common.columns.admit_all();
     store.solve(common, None, common.ridge.penalty);
     // An exchange visits every slot anyway, so the round may end with a sweep.
-    common.totals.unswept_values = VALUES_PER_SWEPT_SLOT * common.columns.len() as u64;
+    common.unswept_values = VALUES_PER_SWEPT_SLOT * common.columns.len() as u64;
 }
 
 /// Adds all workers' `sums` to those of the round.

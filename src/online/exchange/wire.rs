@@ -31,18 +31,11 @@ impl<'a> Received<'a> {
 
     /// Reads what [`write_tally`] wrote.
     pub fn read_tally(&mut self) -> RowTally {
-        let [rows, wild_rows, weight, variance, surprise, least_surprise] = self.array();
-        let [sum, squares, shocks, n_candidates] = self.array();
-        let lead = Evidence { sum, squares, shocks };
-        let sums = RowSums {
-            rows: rows as u64,
-            wild_rows: wild_rows as u64,
-            weight,
-            variance,
-            surprise,
-            least_surprise,
-            lead,
-        };
+        let [rows, wild_rows, weight, variance] = self.array();
+        let [sum, squares, n_candidates] = self.array();
+        let lead = Evidence { sum, squares };
+        let sums =
+            RowSums { rows: rows as u64, wild_rows: wild_rows as u64, weight, variance, lead };
         let mut tally = RowTally { sums, ..RowTally::default() };
         for _ in 0..n_candidates as usize {
             let [target, offset, weight, number, time, importance, allowed_loss, is_wild] =
@@ -72,9 +65,9 @@ pub fn write_row(out: &mut Vec<f64>, x: Row) {
 
 /// Writes a tally without its new values, whose slots mean nothing to another worker.
 pub fn write_tally(out: &mut Vec<f64>, tally: &RowTally) {
-    let RowSums { rows, wild_rows, weight, variance, surprise, least_surprise, lead } = tally.sums;
-    out.extend([rows as f64, wild_rows as f64, weight, variance, surprise, least_surprise]);
-    out.extend([lead.sum, lead.squares, lead.shocks, tally.candidates.len() as f64]);
+    let RowSums { rows, wild_rows, weight, variance, lead } = tally.sums;
+    out.extend([rows as f64, wild_rows as f64, weight, variance]);
+    out.extend([lead.sum, lead.squares, tally.candidates.len() as f64]);
     for (at, &row) in tally.candidates.iter().enumerate() {
         let KeptRow { target, offset, weight, number, time, importance, allowed_loss, is_wild } =
             row;

@@ -8,10 +8,11 @@ use super::sums::RoundSum;
 use super::system::Full;
 use crate::data::{Batch, Row};
 use crate::kernel::{self, Real};
+use crate::loss::{LogisticLoss, Loss};
 use crate::numeric::parallel;
 use crate::objective::Criterion;
 use crate::online::common::{Common, Setting};
-use crate::online::counting::Run;
+use crate::online::counting::{Run, compare_with_start};
 use crate::online::row::parabola::{Blurred, Parabola};
 use crate::online::sample::kept::uniform;
 use crate::online::sample::noise::loss_and_slope;
@@ -45,6 +46,8 @@ const OUTPUT_SHIFT: u32 = 44;
 struct Thinning {
     /// A row on a straight part of the loss counts as this curved, as its slope moves the weights.
     typical_curvature: f64,
+    /// A row that pulls hard counts as curved by its squared slope times this, for the same reason.
+    per_temperature: f64,
     least_chance: f64,
 }
 
@@ -54,7 +57,9 @@ impl Thinning {
     #[inline(always)]
     fn apply(self, parabola: Parabola, weight: f64, variance: f64, draw: f64) -> Parabola {
         let Parabola { slope, curvature } = parabola;
-        let chance = OVERSAMPLING * weight * variance * curvature.max(self.typical_curvature);
+        let by_pull = slope * slope * self.per_temperature;
+        let chance =
+            OVERSAMPLING * weight * variance * curvature.max(self.typical_curvature).max(by_pull);
         let has_low_leverage = (chance < 1.0) & (variance > 0.0);
         let chance = chance.max(self.least_chance);
         Parabola {
@@ -73,12 +78,12 @@ pub struct BlockOutput<'a> {
 
 /// What all rows of a round start from.
 #[derive(Clone, Copy)]
-pub struct Blocks<'a> {
+pub struct RoundStart<'a> {
     pub common: &'a Common,
     pub outputs: &'a [Full],
 }
 
-impl Blocks<'_> {
+impl RoundStart<'_> {
     /// Adds the parabolas of `rows` to `out`. Returns the sum of the model's losses on them, each
     /// times its sample weight.
     #[inline]
@@ -238,6 +243,7 @@ impl Blocks<'_> {
         criterion.evaluate_block(derivatives, &work.targets[..n_rows], &mut work.losses[..n_rows]);
         if n_outputs > 1 {
             work.moved_scores.clone_from(&work.scores);
+            work.class_totals = Default::default();
         }
     }
 
@@ -254,12 +260,11 @@ impl Blocks<'_> {
         let n_outputs = self.common.layout.outputs;
         let criterion = run.setting.terms.criterion;
         let scores = if n_outputs > 1 { &work.moved_scores } else { &work.scores };
-        let of_row = |at: usize| {
-            Blurred::of_output(criterion, &scores[at * n_outputs..], work.targets[at], output)
-        };
-        let loss = of_row(0).0;
+        let mut loss: &dyn Loss = &LogisticLoss;
         for at in 0..n_rows {
-            (_, work.own_targets[at], work.predictions[at]) = of_row(at);
+            let row = (&scores[at * n_outputs..], &mut work.class_totals[at]);
+            (loss, work.own_targets[at], work.predictions[at]) =
+                Blurred::of_output(criterion, row, work.targets[at], output);
         }
         store.estimate_variances(&work.centred, &mut work.estimates[..n_rows]);
         let blur = self.common.blur_rule();
@@ -306,7 +311,7 @@ impl Blocks<'_> {
                 let blurred = Blurred { loss, target: work.own_targets[at], blur: work.blurs[at] };
                 let moved =
                     self.find_parabola_with_care(at, store, blurred, (thinning, draw(at)), work);
-                work.moved_scores[at * n_outputs + output] += moved;
+                work.class_totals[at].shift(&mut work.moved_scores[at * n_outputs + output], moved);
             }
         }
         for at in 0..n_rows {
@@ -359,6 +364,7 @@ impl Blocks<'_> {
         };
         Thinning {
             typical_curvature: self.common.units.constant_slope.min(noise.slope) / noise.error,
+            per_temperature: noise.temperature().recip(),
             least_chance,
         }
     }
@@ -411,10 +417,9 @@ impl Blocks<'_> {
         };
 
         // This loop has no branch, so it becomes vector instructions.
-        let mut surprises = [0.0; BLOCK_ROWS];
+
         let mut are_candidates = [false; BLOCK_ROWS];
         for at in 0..BLOCK_ROWS {
-            surprises[at] = run.surprise(outcome(at));
             are_candidates[at] = run.after(at).is_candidate(outcome(at));
         }
         let mut sums = tally.sums;
@@ -422,7 +427,7 @@ impl Blocks<'_> {
         for at in 0..n_rows {
             // The next block is fetched here, where there is arithmetic to hide its latency.
             block.prefetch_row(at + BLOCK_ROWS);
-            run.count_row(&mut sums, outcome(at), surprises[at]);
+            run.count_row(&mut sums, outcome(at));
             total += block.weight(at) * work.losses[at];
         }
         tally.sums = sums;
@@ -441,7 +446,14 @@ impl Blocks<'_> {
             let outputs = at * n_outputs..(at + 1) * n_outputs;
             let scores = [&work.start_scores[outputs.clone()], &work.scores[outputs]];
             let lead = &mut tally.sums.lead;
-            block.weight(at) * run.compare_with_start(lead, outcome(at), scores, &mut work.spare)
+            block.weight(at)
+                * compare_with_start(
+                    (self.common, run.setting.terms.criterion),
+                    lead,
+                    outcome(at),
+                    scores,
+                    &mut work.spare,
+                )
         };
         (0..n_rows).map(model_loss).sum()
     }

@@ -2,6 +2,7 @@
 
 use crate::kernel;
 use crate::model::Layout;
+use crate::online::row::parabola::ClassTotal;
 use crate::online::work::BLOCK_ROWS;
 use crate::portable::*;
 
@@ -22,6 +23,8 @@ pub struct BlockWork {
     pub losses: [f64; BLOCK_ROWS],
     /// The part of `xᵀPx` that columns which are not admitted yet add.
     pub new_variances: [f64; BLOCK_ROWS],
+    /// That of the `moved_scores`.
+    pub class_totals: [ClassTotal; BLOCK_ROWS],
     /// The sum of `xᵀPx` over the outputs.
     pub variances: [f64; BLOCK_ROWS],
 

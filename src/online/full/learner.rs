@@ -1,8 +1,7 @@
 //! The course of a narrow stream: rows are added to the round up to the next check, which may end it.
 
-use super::block::{BlockOutput, Blocks};
+use super::block::{BlockOutput, RoundStart};
 use super::store::FullStore;
-use super::system::Full;
 use crate::data::{Batch, Row};
 use crate::kernel::{Matrix, Real, Rows};
 use crate::numeric::parallel;
@@ -14,15 +13,13 @@ use crate::online::work::{BLOCK_ROWS, OnlineWork};
 
 /// A round is checked up to this many times for a reason to end it early.
 const CHECKS_PER_ROUND: u64 = 32;
+/// A half-life says that the data drifts, and then every row that meets stale weights costs something.
+const CHECKS_UNDER_DRIFT: u64 = 128;
 /// A round is long from this many rows on.
 const LONG_ROUND: u64 = 4096;
 /// A long round has fewer checks, so that the rows between two of them can keep several threads busy.
 const CHECKS_PER_LONG_ROUND: u64 = 4;
-/// A round ends early if solving would gain this many temperatures more than chance. By chance,
-/// each weight gains half a temperature.
-const NOTABLE_GAIN: f64 = 8.0;
-/// That is tested once in this many rows, as the test costs about as much as a row.
-const ROWS_PER_TEST: u64 = 8;
+
 /// This many rows repay a move to the thread pool.
 const POOLED_ROWS: usize = 4096;
 
@@ -57,7 +54,7 @@ impl Posterior<FullStore> {
             let FullStore { outputs, rounds, block, .. } = &mut self.store;
             let out = BlockOutput { sums: rounds, tally: &mut work.tally };
             let run = Run::next(&self.common, setting);
-            total += Blocks { common: &self.common, outputs }.learn_blocks(
+            total += RoundStart { common: &self.common, outputs }.learn_blocks(
                 rows.slice(0..count),
                 run,
                 out,
@@ -65,7 +62,7 @@ impl Posterior<FullStore> {
             );
             self.absorb(&mut work.tally, setting, &mut work.noise.numbers);
             if count as u64 == due {
-                changed = self.check(false, |own| own.is_worth_ending(setting), setting, work);
+                changed = self.check(false, Self::is_worth_ending, setting, work);
             }
             rows = rows.slice(count..rows.len());
         }
@@ -80,25 +77,26 @@ impl Posterior<FullStore> {
             return 1;
         }
         let length = self.round_length(setting);
-        let checks = if length < LONG_ROUND { CHECKS_PER_ROUND } else { CHECKS_PER_LONG_ROUND };
+        let checks = if length >= LONG_ROUND {
+            CHECKS_PER_LONG_ROUND
+        } else if setting.half_life.is_finite() {
+            CHECKS_UNDER_DRIFT
+        } else {
+            CHECKS_PER_ROUND
+        };
         let spacing = (length / checks).next_power_of_two();
         (spacing - (self.common.round.rows & (spacing - 1))).min(self.rows_left_in_round(length))
     }
 
     /// Whether the round's rows disagree with the weights by more than the weights' own error.
-    pub fn is_worth_ending(&mut self, setting: Setting) -> bool {
-        if !self.common.round.rows.is_multiple_of(ROWS_PER_TEST) {
-            return false;
-        }
+    pub fn is_worth_ending(&self) -> bool {
         let temperature = self.common.inflation() * self.common.units.noise.temperature();
-        let chance_gain = temperature * (0.5 * self.common.units.determined + NOTABLE_GAIN);
-        let prior = self.common.prior(0);
-        // A penalty keeps the weights off the rows' minimum, so new rows should pull as old ones do.
-        let share = self.common.round.weight / self.common.totals.evidence;
-        let share = if setting.terms.penalty.is_zero() { 0.0 } else { share };
-        let FullStore { outputs, rounds, spare, .. } = &mut self.store;
-        let gain = |(system, round): (&Full, _)| system.round_gain(round, share, prior, spare);
-        outputs.iter().zip(&*rounds).map(gain).sum::<f64>() > chance_gain
+        // Each weight, and each intercept, is worth half a temperature.
+        let chance_gain =
+            0.5 * temperature * (self.common.units.determined + self.common.layout.outputs as f64);
+        let FullStore { outputs, rounds, .. } = &self.store;
+        outputs.iter().zip(rounds).map(|(system, round)| system.round_gain(round)).sum::<f64>()
+            > chance_gain
     }
 
     /// Takes the row of a single step, and says which of the model's weights are now out of date.

@@ -137,17 +137,17 @@ impl Store for FullStore {
         self.factor(common);
     }
 
-    fn take_gradient(&mut self, common: &Common, slots: &[usize], gradient: &[f64]) {
-        for (system, gradient) in self.outputs.iter_mut().zip(gradient.chunks(slots.len())) {
+    fn take_gradient(&mut self, gradient: &[f64]) {
+        let size = gradient.len() / self.outputs.len();
+        for (system, gradient) in self.outputs.iter_mut().zip(gradient.chunks(size)) {
             system.past.gradient.copy_from_slice(gradient);
-        }
-        if common.ridge.lasso > 0.0 {
-            self.for_each(common, Full::solve);
         }
     }
 
     fn adopt_weights(&mut self, common: &Common) {
-        self.for_each(common, Full::adopt_weights);
+        for (output, system) in self.outputs.iter_mut().enumerate() {
+            system.adopt_weights(common.prior(output));
+        }
     }
 
     fn forget(&mut self) {}

@@ -31,14 +31,12 @@ pub struct Full {
 #[derive(Clone, Debug, Default)]
 pub struct FactorSpare {
     vector: Vec<f64>,
-    /// The slopes of the L1 penalty.
-    duals: Vec<f64>,
     root: Triangle,
 }
 
 impl FactorSpare {
     pub fn new(size: usize) -> Self {
-        Self { vector: vec![0.0; size], duals: vec![0.0; size], root: Triangle::zeros(size) }
+        Self { vector: vec![0.0; size], root: Triangle::zeros(size) }
     }
 }
 
@@ -67,30 +65,10 @@ impl Full {
         kernel::mean_squared_images(&self.probes, rows, out);
     }
 
-    /// About how much the objective would fall if the `round` ended now. This `share` of the past
-    /// gradient is expected of the round, and gains nothing.
-    pub fn round_gain(
-        &self,
-        round: &RoundSum,
-        share: f64,
-        prior: Prior,
-        spare: &mut FactorSpare,
-    ) -> f64 {
-        let curvature = &round.sum.curvature;
-        let gradient = &mut spare.vector[..];
-        gradient.copy_from_slice(&round.sum.gradient);
-        if share > 0.0 {
-            kernel::add_scaled(gradient, -share, &self.past.gradient);
-        }
+    /// About how much the objective would fall if the `round` ended now.
+    pub fn round_gain(&self, round: &RoundSum) -> f64 {
         let mut gain = 0.0;
-        self.estimate_variances(gradient, core::slice::from_mut(&mut gain));
-        // `P` does not cover the columns that have first varied in this round.
-        for (slot, column) in prior.columns.iter().enumerate() {
-            if !column.is_admitted() && column.scale > 0.0 {
-                let ridge = prior.ridge.learned * column.scale * column.scale;
-                gain += gradient[slot].powi(2) / (curvature.diagonal(slot) + ridge);
-            }
-        }
+        self.estimate_variances(&round.sum.gradient, core::slice::from_mut(&mut gain));
         0.5 * gain
     }
 
@@ -237,26 +215,11 @@ impl Full {
 
     /// Adds a linear term to the past sums, so that their minimum is at weights which were set from
     /// outside.
-    ///
-    /// In a direction without curvature, that term would push the weights ever further as the
-    /// learned ridge weakens. So it is left out there, and such weights return to zero.
-    pub fn adopt_weights(&mut self, prior: Prior, spare: &mut FactorSpare) {
-        let learned = |slot: usize| {
-            prior.ridge(slot)
-                - if slot > 0 { prior.ridge.penalty.min(prior.ridge(slot)) } else { 0.0 }
-        };
-        for (slot, (dual, &weight)) in spare.duals.iter_mut().zip(&self.weights).enumerate() {
-            let wanted = -(self.past.gradient[slot] + prior.gradient(slot, weight));
-            *dual = prior.lasso_slope(slot, weight, wanted);
+    pub fn adopt_weights(&mut self, prior: Prior) {
+        for (slot, (entry, &weight)) in self.past.gradient.iter_mut().zip(&self.weights).enumerate()
+        {
+            let pull = prior.gradient(slot, weight);
+            *entry = -pull - prior.lasso_slope(slot, weight, -(*entry + pull));
         }
-        let mut unsupported = core::mem::take(&mut self.past.gradient);
-        for (slot, (entry, weight)) in unsupported.iter_mut().zip(&self.weights).enumerate() {
-            *entry = learned(slot) * weight;
-        }
-        self.precondition(&mut unsupported, spare);
-        for (slot, (entry, &weight)) in unsupported.iter_mut().zip(&self.weights).enumerate() {
-            *entry = learned(slot) * *entry - prior.gradient(slot, weight) - spare.duals[slot];
-        }
-        self.past.gradient = unsupported;
     }
 }

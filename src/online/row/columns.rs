@@ -12,8 +12,6 @@ use crate::portable::*;
 const NARROW_WIDTH: usize = 512;
 /// The most entries in the curvature matrices of a narrow model, over all its outputs.
 const NARROW_ENTRIES: usize = 1 << 22;
-/// A value is wild if it lies this many typical distances from its column's centre.
-pub const WILD: f64 = 1000.0;
 /// The square of a smaller value would underflow, so it counts as zero.
 pub const LEAST_VALUE: f64 = 1e-140;
 /// Values that differ by less than this fraction differ only by rounding.
@@ -30,8 +28,6 @@ pub fn differs(distance: f64, origin: f64) -> bool {
     distance > LEAST_VALUE.max(ROUNDING * origin.abs())
 }
 
-/// Aligned so that one prefetch gets all of it.
-#[repr(align(32))]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Column {
     pub feature: usize,
@@ -42,6 +38,9 @@ pub struct Column {
     /// A value further from the origin is wild. It is zero until the column is *admitted*, which
     /// gives it a ridge and lets its weight move.
     pub limit: f64,
+    /// Whether its effect is clearly too large for the prior that the columns share. It then has the prior of
+    /// a column that is alone in the model.
+    pub is_outstanding: bool,
 }
 
 impl Column {
@@ -153,8 +152,8 @@ impl Columns {
     pub fn admit(&mut self, slot: usize) {
         let column = &mut self.by_slot[slot];
         if !column.is_admitted() && column.scale > 0.0 {
-            column.limit = WILD * column.scale;
-            self.least_limit = self.least_limit.min(column.limit);
+            // Its first values do not show what is wild.
+            column.limit = f64::MAX;
         }
     }
 
@@ -222,25 +221,25 @@ impl Columns {
         self.slot_of(feature)
     }
 
-    /// In a wide model, gives a slot to each feature that occurs in `x` for the first time.
-    pub fn add_slots<T: Real>(&mut self, x: Row<T>) {
-        let mut add = |(feature, value): (usize, &T)| {
-            if self.slots.get(feature) == Some(&0) && value.widen().abs() > LEAST_VALUE {
-                self.add_slot(feature);
+    /// [`centre`](Self::centre) for a wide model. A feature that occurs for the first time gets a slot.
+    #[inline]
+    pub fn add_slots_and_centre<T: Real>(&mut self, x: Row<T>, out: &mut Centred) {
+        self.look_up(x, out);
+        for at in 0..out.slots.len() {
+            if out.slots[at] == 0 && out.values[at].abs() > LEAST_VALUE {
+                out.slots[at] = self.add_slot(x.indices.map_or(at, |features| features[at]));
             }
-        };
-        match x.indices {
-            Some(features) => features.iter().copied().zip(x.values).for_each(&mut add),
-            None => x.values.iter().enumerate().for_each(&mut add),
         }
+        self.subtract_origins(x, out);
     }
 
     /// Writes `x` to `out`. Features that have no slot are left out.
     pub fn centre<T: Real>(&self, x: Row<T>, out: &mut Centred) {
-        out.sparse = !self.slots.is_empty();
-        if out.sparse {
-            return self.centre_sparse(x, out);
+        if !self.slots.is_empty() {
+            self.look_up(x, out);
+            return self.subtract_origins(x, out);
         }
+        out.sparse = false;
         out.values.resize(self.len(), 0.0);
         self.centre_narrow(x, &mut out.values);
     }
@@ -292,7 +291,10 @@ impl Columns {
         })
     }
 
-    fn centre_sparse<T: Real>(&self, x: Row<T>, out: &mut Centred) {
+    /// Copies a wide row, with each feature's slot or 0.
+    #[inline]
+    fn look_up<T: Real>(&self, x: Row<T>, out: &mut Centred) {
+        out.sparse = true;
         out.values.clear();
         out.values.extend(x.values.iter().map(|value| value.widen()));
         out.slots.clear();
@@ -302,6 +304,10 @@ impl Columns {
             }
             None => out.slots.extend(self.slots.iter().map(|&slot| slot as usize)),
         }
+    }
+
+    #[inline]
+    fn subtract_origins<T: Real>(&self, x: Row<T>, out: &mut Centred) {
         for &slot in &self.shifted {
             let Column { feature, origin, .. } = self.by_slot[slot];
             match x.indices.map_or(Ok(feature), |features| features.binary_search(&feature)) {

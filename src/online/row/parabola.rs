@@ -13,8 +13,11 @@ const LEAST_BLUR: f64 = 1e-12;
 const TURNING_ERRORS: f64 = 4.0;
 
 /// A loss is smooth within the blur if the middle one of three slopes lies this close to the mean of
-/// the other two, as a fraction of their difference. At a kink, it equals one of them.
-const SMOOTH: f64 = 0.125;
+/// the other two, as a fraction of their difference. At a kink, it equals one of them, and that fraction is ½.
+const SMOOTH: f64 = 0.45;
+
+/// A difference that is below this fraction of its terms has lost too many digits, and is summed afresh.
+const CANCELLED: f64 = 1e-6;
 
 /// A parabola in a row's prediction, by its slope and curvature at the present prediction.
 #[derive(Clone, Copy)]
@@ -25,13 +28,14 @@ pub struct Parabola {
 
 impl Parabola {
     /// What [`Blurred::at`] gives for a smooth loss, from its slopes at the prediction and at `blur`
-    /// to either side. It uses Simpson's rule. The slope is NaN if the loss is not smooth there.
+    /// to either side. The slope is the loss's own, as an average would bias a log link. It is NaN if the
+    /// loss is not smooth there.
     #[inline(always)]
     pub fn through_slopes([low, middle, high]: [f64; 3], blur: f64) -> Self {
         let bend = 0.5 * (low + high) - middle;
         let is_smooth = bend.abs() <= SMOOTH * (high - low);
         Self {
-            slope: if is_smooth { middle + bend * (1.0 / 3.0) } else { f64::NAN },
+            slope: if is_smooth { middle } else { f64::NAN },
             curvature: (high - low) / (2.0 * blur),
         }
     }
@@ -47,7 +51,7 @@ pub struct RowStep {
     pub curvature: f64,
 }
 
-/// One row's loss, averaged over the predictions within `blur`. That gives a kink a curvature.
+/// One row's loss, with any kink averaged over the predictions within `blur`. That gives it a curvature.
 #[derive(Clone, Copy)]
 pub struct Blurred<'a> {
     pub loss: &'a dyn Loss,
@@ -57,18 +61,18 @@ pub struct Blurred<'a> {
 
 impl<'a> Blurred<'a> {
     /// The loss, the target and the prediction that one output learns from. Each class of a softmax
-    /// has a logistic loss against all the others. `scores` starts with the row's own.
+    /// has a logistic loss against all the others. `scores` starts with the row's own, and `total` is theirs.
     #[inline(always)]
     pub fn of_output(
         criterion: Criterion<'a>,
-        scores: &[f64],
+        (scores, total): (&[f64], &mut ClassTotal),
         target: f64,
         output: usize,
     ) -> (&'a dyn Loss, f64, f64) {
         match criterion {
             Criterion::Scalar(loss) => (loss, target, scores[0]),
             _ => {
-                let prediction = lead(&scores[..criterion.n_outputs()], output);
+                let prediction = total.lead(&scores[..criterion.n_outputs()], output);
                 (&LogisticLoss, f64::from(target as usize == output), prediction)
             }
         }
@@ -141,11 +145,36 @@ pub fn least_curvature((value, slope): (f64, f64), typical_error: f64) -> f64 {
     slope.abs() / (TURNING_ERRORS * typical_error.max(value / slope.abs()))
 }
 
-/// One class's score, minus the log-sum-exp of the other scores.
-fn lead(scores: &[f64], class: usize) -> f64 {
-    let others = || scores[..class].iter().chain(&scores[class + 1..]);
-    let top = others().copied().fold(f64::MIN, f64::max);
-    scores[class] - top - others().map(|score| (score - top).exp()).sum::<f64>().ln()
+/// The sum of `exp(score − top)` over a row's classes. With it, a row costs O(classes) in all.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ClassTotal {
+    top: f64,
+    /// It is zero until it is first needed.
+    sum: f64,
+}
+
+impl ClassTotal {
+    /// One class's score, minus the log-sum-exp of the other scores.
+    fn lead(&mut self, scores: &[f64], class: usize) -> f64 {
+        let mut others = self.sum - (scores[class] - self.top).exp();
+        if !(others.is_finite() && others > CANCELLED * self.sum.max(1.0)) {
+            let rest = || scores[..class].iter().chain(&scores[class + 1..]);
+            self.top = rest().copied().fold(f64::MIN, f64::max);
+            others = rest().map(|score| (score - self.top).exp()).sum();
+            self.sum = others + (scores[class] - self.top).exp();
+        }
+        scores[class] - self.top - others.ln()
+    }
+
+    /// Moves one of the scores.
+    pub fn shift(&mut self, score: &mut f64, by: f64) {
+        if self.sum > 0.0 {
+            let rest = self.sum - (*score - self.top).exp();
+            let is_accurate = rest > CANCELLED * self.sum;
+            self.sum = if is_accurate { rest + (*score + by - self.top).exp() } else { 0.0 };
+        }
+        *score += by;
+    }
 }
 
 #[cfg(test)]

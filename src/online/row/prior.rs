@@ -12,6 +12,8 @@ const OVERLAP: f64 = 0.5;
 pub struct Ridge {
     /// The learned ridge of a column of scale 1.
     pub learned: f64,
+    /// The same for one that is [outstanding](Column::is_outstanding).
+    pub outstanding: f64,
     pub intercept: f64,
     /// The user's L2 penalty.
     pub penalty: f64,
@@ -30,9 +32,10 @@ impl Ridge {
     }
 
     pub fn scaled(self, factor: f64) -> Self {
-        let Self { learned, intercept, penalty, lasso } = self;
+        let Self { learned, outstanding, intercept, penalty, lasso } = self;
         Self {
             learned: factor * learned,
+            outstanding: factor * outstanding,
             intercept: factor * intercept,
             penalty: factor * penalty,
             lasso: factor * lasso,
@@ -70,7 +73,9 @@ impl<'a> Prior<'a> {
         if slot == 0 {
             self.ridge.intercept
         } else if column.is_admitted() {
-            let learned = self.ridge.learned * column.scale * column.scale;
+            let unit =
+                if column.is_outstanding { self.ridge.outstanding } else { self.ridge.learned };
+            let learned = unit * column.scale * column.scale;
             learned.max(self.ridge.penalty).clamp(f64::MIN_POSITIVE, f64::MAX)
         } else {
             0.0

@@ -6,6 +6,8 @@
 //! unbiased. Priorities are stored as base-2 logarithms, because under a half-life they grow
 //! without bound.
 
+use alloc::collections::BTreeMap;
+
 use crate::data::Row;
 use crate::kernel::{self, Real};
 use crate::numeric::shuffle::random_at;
@@ -26,6 +28,13 @@ const HALF_LIVES: f64 = 12.0;
 const THINNED: f64 = 0.75;
 /// A row's loss may rise this fraction of the way to the best constant's before it counts as forgotten.
 const ALLOWED_RISE: f64 = 0.25;
+
+/// A longer run of equal rows is taken for sorted data, and not for one row that was sent again.
+const MAX_COPIES: u64 = 8;
+/// The earlier estimate of the copies counts as this many rows that were not copies.
+const EARLIER_PAIRS: f64 = 4.0;
+/// Fewer shared rows, which are under 1% of a full sample, do no harm if they count twice.
+const LEAST_SHARED: usize = 16;
 
 /// A kept row, without its features.
 #[derive(Clone, Copy, Debug)]
@@ -287,6 +296,45 @@ impl Sample {
         self.offsets.truncate(n_rows + 1);
         self.features.truncate(self.offsets[n_rows]);
         self.values.truncate(self.offsets[n_rows]);
+    }
+
+    /// Whether two kept rows have the same features and target.
+    fn is_same(&self, at: usize, other: &Self, other_at: usize) -> bool {
+        let (x, y) = (self.row(at), other.row(other_at));
+        self.rows[at].target == other.rows[other_at].target
+            && x.indices == y.indices
+            && x.values == y.values
+    }
+
+    /// How many times running a row is sent, on average. The kept rows that came one after the other show
+    /// that. If they are few, the result stays near the `earlier` one.
+    pub fn copies(&self, earlier: f64) -> f64 {
+        let follows =
+            |&at: &usize| self.rows[at].number.wrapping_sub(self.rows[at - 1].number) == 1;
+        let (mut first, mut n_copies) = (0, 0);
+        for end in
+            (1..=self.len()).filter(|&at| at == self.len() || !self.is_same(at - 1, self, at))
+        {
+            if self.rows[end - 1].number.wrapping_sub(self.rows[first].number) < MAX_COPIES {
+                n_copies += (first + 1..end).filter(follows).count();
+            }
+            first = end;
+        }
+        let n_pairs = (1..self.len()).filter(follows).count();
+        (n_pairs as f64 + EARLIER_PAIRS * earlier) / ((n_pairs - n_copies) as f64 + EARLIER_PAIRS)
+    }
+
+    /// Whether both samples go back to the same stream, as those of a learner and its clone do. A row's
+    /// importance depends on all rows before it, so other streams do not match by chance.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let key = |row: &KeptRow| (row.number, row.importance.to_bits());
+        let places = BTreeMap::from_iter(other.rows.iter().map(key).zip(0..));
+        let is_shared = |&at: &usize| {
+            places.get(&key(&self.rows[at])).is_some_and(|&place| self.is_same(at, other, place))
+        };
+        let shared = Vec::from_iter((0..self.len()).filter(is_shared));
+        // Two streams of rare events may well begin with the same row many times over.
+        shared.len() >= LEAST_SHARED && shared.iter().any(|&at| !self.is_same(at, self, shared[0]))
     }
 
     /// Whether a row was sure to be kept.

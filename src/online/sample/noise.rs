@@ -5,7 +5,6 @@ use super::kept::Sample;
 use super::survey::quantile;
 use crate::loss::{Loss, into_probabilities};
 use crate::objective::Criterion;
-use crate::online::row::parabola::Blurred;
 use crate::online::row::root::root;
 use crate::portable::*;
 
@@ -39,13 +38,11 @@ impl Noise {
     }
 }
 
-/// Three sizes of error that matter to a measurement.
+/// Two sizes of error that matter to a measurement.
 #[derive(Clone, Copy, Default)]
 pub struct Resolution {
     /// A smaller error is rounding, and its row does not count.
     pub exact: f64,
-    /// Slopes are averaged this far to both sides, so that rows which sit on a kink count little.
-    pub blur: f64,
     /// An error up to this size is no outlier.
     pub ordinary: f64,
 }
@@ -59,6 +56,8 @@ pub struct Measurement {
     /// The temperature's counterpart for the error of judging all rows by half of the sample. It is
     /// zero if the sample holds every row.
     pub sampling_temperature: f64,
+    /// Whether the rows are all of one class, so that no shift of their scores is best.
+    pub is_one_kind: bool,
 }
 
 /// The sample's rows under a loss. Scores have an entry for each output of each row.
@@ -131,15 +130,7 @@ impl SampleLoss<'_> {
             let (value, slope) = loss_and_slope(self.criterion, scores, target, outputs);
             let (error, slope) = match self.criterion {
                 _ if slope == 0.0 => (0.0, 0.0),
-                Criterion::Scalar(loss) => {
-                    let error = error_of(loss, scores[0], target);
-                    let blurred = Blurred { loss, target, blur: resolution.blur };
-                    let is_near = error < resolution.blur;
-                    (
-                        error,
-                        if is_near { blurred.at(scores[0]).slope.abs().min(slope) } else { slope },
-                    )
-                }
+                Criterion::Scalar(loss) => (error_of(loss, scores[0], target), slope),
                 _ => (value / slope, slope),
             };
             errors.push(error);
@@ -172,13 +163,14 @@ impl SampleLoss<'_> {
             noise,
             mean_slope: total_pull / self.design.total_weight(),
             sampling_temperature: error * sampling_slope,
+            is_one_kind: false,
         })
     }
 
     /// Adds the best `shift` to each output's `scores` if they `may_shift`, and measures them.
     ///
     /// Rows of one class have ever smaller errors as the shift grows, which says nothing about the
-    /// rows to come. Their noise is therefore measured without the shift.
+    /// rows to come. Their noise is therefore that of the row which has yet to come.
     pub fn shift_to_best(
         &self,
         scores: &mut [f64],
@@ -188,19 +180,36 @@ impl SampleLoss<'_> {
     ) -> Measurement {
         shift.fill(0.0);
         let magnitude = if may_shift { self.best_shift(scores, shift, spare) } else { Some(0.0) };
-        let unshifted = if magnitude.is_none() {
-            self.measure(scores, Resolution::default(), spare)
-        } else {
-            None
-        };
         scores.iter_mut().zip(shift.iter().cycle()).for_each(|(score, shift)| *score += shift);
-        let measured = magnitude.map_or(unshifted, |size| {
-            self.measure(scores, Resolution { exact: EXACT * size, ..Resolution::default() }, spare)
-        });
-        measured.unwrap_or_else(|| {
+        let Some(size) = magnitude else {
+            let half_a_row = self.half_a_row();
+            return Measurement {
+                noise: Noise { error: 1.0, slope: 2.0 * half_a_row },
+                mean_slope: half_a_row / self.design.total_weight(),
+                sampling_temperature: 0.0,
+                is_one_kind: true,
+            };
+        };
+        let resolution = Resolution { exact: EXACT * size, ..Resolution::default() };
+        self.measure(scores, resolution, spare).unwrap_or_else(|| {
             let noise = self.noise_of_exact_fit(scores[0]);
-            Measurement { noise, mean_slope: noise.slope, sampling_temperature: 0.0 }
+            Measurement {
+                noise,
+                mean_slope: noise.slope,
+                sampling_temperature: 0.0,
+                is_one_kind: false,
+            }
         })
+    }
+
+    /// The pull of half a row of another class. A classifier's slope at zero is half of its steepest.
+    fn half_a_row(&self) -> f64 {
+        let newest = self.sample.rows[self.sample.len() - 1];
+        let slope = match self.criterion {
+            Criterion::Scalar(loss) => loss.derivative(0.0, newest.target).abs(),
+            _ => 0.5,
+        };
+        newest.weight * if slope.is_normal() { slope } else { 0.5 }
     }
 
     /// If every row is fitted exactly, the size of a `prediction` is the only scale that there is.
@@ -215,7 +224,7 @@ impl SampleLoss<'_> {
 
     /// Finds the `shift` of each output's `scores` that has the least loss. Returns the size of the
     /// numbers in the search, or `None` if no shift is best, as for rows of one class. In that
-    /// case the shift goes as far as half a row of another kind would let it.
+    /// case the shift goes as far as half a row of another class would let it (Jeffreys, 1946).
     fn best_shift(&self, scores: &[f64], shift: &mut [f64], spare: &mut NoiseSpare) -> Option<f64> {
         let Criterion::Scalar(loss) = self.criterion else {
             return self.best_class_shifts(scores, shift, spare);
@@ -241,8 +250,11 @@ impl SampleLoss<'_> {
         let rising = |length: f64| direction * slope_at(direction * length);
         let far_slope = rising(OUT_OF_REACH * guess);
         let has_best = far_slope > 0.0 || far_slope.is_nan();
-        let half_a_row = first_slope.abs() / (2.0 * rows.clone().count() as f64 + 2.0);
-        let slack = if has_best { 0.0 } else { half_a_row };
+        let (total, half_a_row) = (self.design.total_weight(), self.half_a_row());
+        let slack = if has_best { 0.0 } else { half_a_row * total / (total + 2.0 * half_a_row) };
+        if slack >= first_slope.abs() {
+            return None;
+        }
         // Without a floor on the length, a kink at zero would be approached for ever.
         let is_close = |length: f64, _| length < 0.01 * EXACT * guess;
         let length = root(slack - first_slope.abs(), guess, |t| rising(t) + slack, is_close);

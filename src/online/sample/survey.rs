@@ -3,13 +3,19 @@
 use super::design::Design;
 use super::kept::{MAX_ROWS, Sample};
 use crate::kernel;
-use crate::online::row::columns::{Column, WILD, differs};
+use crate::online::row::columns::{Column, differs};
 use crate::portable::*;
 
+/// A value may be wild if it lies this many typical distances from its column's centre.
+const WILD: f64 = 1000.0;
+/// A rare column needs this many values to show what is typical of it.
+const LEAST_VALUES: usize = 8;
 /// A value is not wild unless it is this many times further out than every ordinary value. So a
 /// heavy tail is learned in full, while a sentinel such as 999999999 is not.
 const GAP: f64 = 30.0;
-/// Values that make up more than this fraction of the rows are not wild, however far out they are.
+/// Sentinels are few numbers. If the far values take more than this many, they are measurements.
+const SENTINELS: usize = 2;
+/// They are also real if they make up more than this fraction of the rows.
 const WILD_FRACTION: f64 = 0.05;
 /// In a small sample, this many rows may be wild all the same, if they are at most a third of it.
 const WILD_ROWS: f64 = 2.0;
@@ -108,7 +114,12 @@ impl SampleColumns {
 
         let typical = median_of(numbers, column, f64::abs);
         let allowance = WILD_FRACTION.max((WILD_ROWS / n_rows as f64).min(1.0 / 3.0));
-        let limit = limit(column, WILD * typical, allowance * total);
+        let is_little_known = column.len() < LEAST_VALUES.min(n_rows / 2);
+        let limit = if is_little_known {
+            f64::MAX
+        } else {
+            limit(column, WILD * typical, allowance * total)
+        };
         let [mut varying, mut wild, mut sum, mut distance] = [0.0; 4];
         let per_weight = total.recip();
         for &Entry { value, weight } in column {
@@ -127,8 +138,8 @@ impl SampleColumns {
     }
 }
 
-/// Widens `limit` until a gap lies beyond the values within it, and the values outside it have at
-/// most the `allowed` weight.
+/// Widens `limit` until a gap lies beyond the values within it, and the values outside it are
+/// sentinels with at most the `allowed` weight.
 fn limit(entries: &[Entry], mut limit: f64, allowed: f64) -> f64 {
     // Usually every value is far inside.
     if entries.iter().fold(true, |all, entry| all & (GAP * entry.value.abs() <= limit)) {
@@ -138,15 +149,21 @@ fn limit(entries: &[Entry], mut limit: f64, allowed: f64) -> f64 {
         let mut furthest_inside = 0.0_f64;
         let mut nearest_outside = f64::INFINITY;
         let mut weight_outside = 0.0;
+        let (mut numbers, mut n_numbers) = ([f64::NAN; SENTINELS], 0);
         for entry in entries {
             if entry.value.abs() <= limit {
                 furthest_inside = furthest_inside.max(entry.value.abs());
             } else {
                 nearest_outside = nearest_outside.min(entry.value.abs());
                 weight_outside += entry.weight;
+                if !numbers.contains(&entry.value) {
+                    numbers[n_numbers % SENTINELS] = entry.value;
+                    n_numbers += 1;
+                }
             }
         }
-        let furthest = if weight_outside > allowed { nearest_outside } else { furthest_inside };
+        let are_real = n_numbers > SENTINELS || weight_outside > allowed;
+        let furthest = if are_real { nearest_outside } else { furthest_inside };
         limit = limit.max(GAP * furthest);
         if limit < nearest_outside || nearest_outside.is_infinite() {
             return limit;

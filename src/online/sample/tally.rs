@@ -1,4 +1,4 @@
-//! What rows add to the learner's counts, its alarms and its sample.
+//! What rows add to the learner's counts and its sample.
 //!
 //! A tally is made without changing the learner. So threads and machines can each tally their own
 //! rows, and the learner absorbs the tallies afterwards.
@@ -33,10 +33,6 @@ pub struct RowSums {
     /// The rows' weight, each multiplied by its [growth](RowOutcome::growth).
     pub weight: f64,
     pub variance: f64,
-    /// The rows take the surprise from `s` to `max(s + surprise, least_surprise)`. That is a CUSUM
-    /// (Page, 1954), in a form that can be joined with its neighbours.
-    pub surprise: f64,
-    pub least_surprise: f64,
     /// The learner's gains over a warm start.
     pub lead: Evidence,
 }
@@ -59,9 +55,6 @@ impl RowTally {
         sums.wild_rows += later.sums.wild_rows;
         sums.weight += later.sums.weight;
         sums.variance += later.sums.variance;
-        sums.surprise += later.sums.surprise;
-        sums.least_surprise =
-            (sums.least_surprise + later.sums.surprise).max(later.sums.least_surprise);
         sums.lead.join(later.sums.lead);
         self.candidates.extend(&later.candidates);
         (0..later.candidates.len()).for_each(|at| self.features.push(later.features.row(at)));
