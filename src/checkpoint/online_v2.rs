@@ -139,8 +139,8 @@ fn from_sums(
         },
         warm: warm.map(|warm| WarmStartV3 {
             params: warm.params,
-            lead: EvidenceV3 { sum: 0.0, squares: 0.0 },
-            share: 1.0,
+            lead: warm.lead.to_shape(),
+            share: warm.share,
         }),
         base: vec![sums.base; layout.outputs],
         constant: vec![sums.base; layout.outputs],

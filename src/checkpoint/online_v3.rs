@@ -30,7 +30,6 @@ pub fn migrate_posterior(old: PosteriorV3) -> PosteriorV4 {
     } = old.units;
     let RidgeV3 { learned, intercept, penalty, lasso } = old.ridge;
     let TotalsV3 { steps, rows, wild_rows, time, unit_weight, weight, evidence } = old.totals;
-    let WaitingV3 { values, targets, weights, offsets } = old.waiting;
     PosteriorV4 {
         layout: old.layout,
         columns: ColumnsV4 {
@@ -41,8 +40,8 @@ pub fn migrate_posterior(old: PosteriorV3) -> PosteriorV4 {
             outstanding: Vec::new(),
         },
         sums: old.stores.into_iter().map(migrate_store).collect(),
-        sample: migrate_sample(old.sample),
-        waiting: WaitingV4 { values, targets, weights, offsets },
+        sample: old.sample,
+        waiting: old.waiting,
         warm: old.warm.map(migrate_start),
         base: old.base,
         constant: old.constant,
@@ -91,27 +90,8 @@ fn migrate_store(store: StoreV3) -> SumsV4 {
     }
 }
 
-fn migrate_sample(sample: SampleV3) -> SampleV4 {
-    let SampleV3 { rows, offsets, features, values, offered, time, threshold, max_values } = sample;
-    let row = |KeptV3 { target, offset, weight, number, time, importance, is_wild }| KeptV4 {
-        target,
-        offset,
-        weight,
-        number,
-        time,
-        importance,
-        is_wild,
-    };
-    let rows = rows.into_iter().map(row).collect();
-    SampleV4 { rows, offsets, features, values, offered, time, threshold, max_values }
-}
-
 /// A verdict against the start was final in version 3, so its evidence was not kept up.
 fn migrate_start(WarmStartV3 { params, lead, share }: WarmStartV3) -> WarmStartV4 {
-    let lead = if share == 1.0 {
-        Evidence::OVERWHELMING.to_shape()
-    } else {
-        EvidenceV4 { sum: lead.sum, squares: lead.squares }
-    };
+    let lead = if share == 1.0 { Evidence::OVERWHELMING.to_shape() } else { lead };
     WarmStartV4 { params: pack(params), lead, share }
 }

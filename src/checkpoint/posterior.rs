@@ -27,7 +27,7 @@ const RIDGE_OF_PRIOR: f64 = -1.0;
 
 same_fields! {
     Layout => LayoutV3 { width, outputs, intercept }
-    Evidence => EvidenceV4 { sum, squares }
+    Evidence => EvidenceV3 { sum, squares }
     Units => UnitsV4 {
         base_noise, noise, constant_loss, constant_slope, row_size, mean_variance, signal, determined, dispersion,
         rows_per_weight, copies
@@ -64,7 +64,7 @@ pub fn store(posterior: &Chosen) -> (PosteriorV4, ResumeV4) {
         columns: store_columns(&common.columns.by_slot[1..]),
         sums,
         sample: store_sample(&common.sample),
-        waiting: WaitingV4 { values, targets, weights, offsets },
+        waiting: WaitingV3 { values, targets, weights, offsets },
         warm: common.warm.as_ref().map(warm),
         base: common.base.clone(),
         constant: common.constant.clone(),
@@ -92,12 +92,12 @@ fn store_columns(columns: &[Column]) -> ColumnsV4 {
     }
 }
 
-fn store_sample(sample: &Sample) -> SampleV4 {
+fn store_sample(sample: &Sample) -> SampleV3 {
     let row =
         |&KeptRow { target, offset, weight, number, time, importance, is_wild, .. }: &KeptRow| {
-            KeptV4 { target, offset, weight, number, time, importance, is_wild }
+            KeptV3 { target, offset, weight, number, time, importance, is_wild }
         };
-    SampleV4 {
+    SampleV3 {
         rows: sample.rows.iter().map(row).collect(),
         offsets: sample.offsets.clone(),
         features: sample.features.clone(),
@@ -161,7 +161,7 @@ pub fn restore(shape: PosteriorV4, resume: Option<ResumeV4>) -> Option<Chosen> {
         round: Round::from_shape(shape.round),
         unswept_values: 0,
     };
-    let WaitingV4 { values, targets, weights, offsets } = shape.waiting;
+    let WaitingV3 { values, targets, weights, offsets } = shape.waiting;
     let mut waiting = Waiting { values, targets, weights, offsets, room: 0 };
     // If the sample is too small for an audit, the next one comes as soon as it is not.
     let mut watch = Watch { next_audit: LEAST_ROWS as u64, ..Watch::new() };
@@ -216,9 +216,9 @@ fn restore_columns(layout: Layout, shape: ColumnsV4) -> Option<Columns> {
     (1..columns.len()).all(has_own_slot).then_some(columns)
 }
 
-fn restore_sample(shape: SampleV4) -> Sample {
-    let SampleV4 { rows, offsets, features, values, offered, time, threshold, max_values } = shape;
-    let row = |KeptV4 { target, offset, weight, number, time, importance, is_wild }| KeptRow {
+fn restore_sample(shape: SampleV3) -> Sample {
+    let SampleV3 { rows, offsets, features, values, offered, time, threshold, max_values } = shape;
+    let row = |KeptV3 { target, offset, weight, number, time, importance, is_wild }| KeptRow {
         target,
         offset,
         weight,

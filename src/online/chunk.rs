@@ -21,7 +21,7 @@ const EARLIER_CHUNKS: u64 = 4;
 
 /// The rows of `data`, if they are few and no step can refuse them. Any error is left to an epoch.
 pub fn short_chunk<'a, M: Model>(
-    driver: &mut Stochastic<OnlineLearner>,
+    driver: &Stochastic<OnlineLearner>,
     model: &M,
     data: &'a dyn Source<M::Scalar>,
     terms: Terms,

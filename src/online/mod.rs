@@ -242,7 +242,7 @@ impl<M: Model> Optimizer<M> for Online {
         data: &dyn Source<M::Scalar>,
         loss: &dyn Objective,
     ) -> Result<Epoch> {
-        match chunk::short_chunk(&mut self.0, model, data, loss.terms()) {
+        match chunk::short_chunk(&self.0, model, data, loss.terms()) {
             Some(rows) => chunk::step_through(&mut self.0, model, rows, loss),
             None => self.0.lone_epoch(model, data, loss, Stochastic::join_workers),
         }

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::v1::TextbookStateV1;
 use super::v2::{OnlineSettingsV2, OnlineStateV2, ProgressV2, SnapshotV2, TextbookStateV2};
-use super::v3::{LayoutV3, NoiseV3, OnlineStateV3, RoundV3, SettingsV3};
+use super::v3::{
+    EvidenceV3, LayoutV3, NoiseV3, OnlineStateV3, RoundV3, SampleV3, SettingsV3, WaitingV3,
+};
 
 // Each optimizer has the `checksum` of the model as its last call left it, if that is known. `S` is its
 // learner's state.
@@ -108,8 +110,8 @@ shapes! {
         pub layout: LayoutV3,
         pub columns: ColumnsV4,
         pub sums: Vec<SumsV4>,
-        pub sample: SampleV4,
-        pub waiting: WaitingV4,
+        pub sample: SampleV3,
+        pub waiting: WaitingV3,
         pub warm: Option<WarmStartV4>,
         pub base: Vec<f64>,
         pub constant: Vec<f64>,
@@ -144,32 +146,7 @@ shapes! {
         Diagonal { weights: PackedV4, curvatures: PackedV4, ridges: PackedV4, times: PackedV4, duals: PackedV4 },
     }
 
-    /// Rows of the user's data.
-    pub struct SampleV4 {
-        pub rows: Vec<KeptV4>,
-        pub offsets: Vec<usize>,
-        pub features: Vec<usize>,
-        pub values: Vec<f64>,
-        pub offered: u64,
-        pub time: f64,
-        pub threshold: Option<f64>,
-        pub max_values: usize,
-    }
-
-    pub struct KeptV4 {
-        pub target: f64,
-        pub offset: f64,
-        pub weight: f64,
-        pub number: u64,
-        pub time: f64,
-        pub importance: f64,
-        pub is_wild: bool,
-    }
-
-    /// Rows of the user's data.
-    pub struct WaitingV4 { pub values: Vec<f64>, pub targets: Vec<f64>, pub weights: Vec<f64>, pub offsets: Vec<f64> }
-    pub struct WarmStartV4 { pub params: PackedV4, pub lead: EvidenceV4, pub share: f64 }
-    pub struct EvidenceV4 { pub sum: f64, pub squares: f64 }
+    pub struct WarmStartV4 { pub params: PackedV4, pub lead: EvidenceV3, pub share: f64 }
 
     pub struct UnitsV4 {
         pub base_noise: NoiseV3,
