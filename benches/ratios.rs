@@ -26,6 +26,11 @@ fn is_wanted(name: &str) -> bool {
 }
 
 fn compare(name: &str, sides: [Side; 2], data: &Dataset, loss: &dyn Objective) {
+    compare_on(name, sides, [(data, loss); 2]);
+}
+
+/// Each side is scored on its own problem.
+fn compare_on(name: &str, sides: [Side; 2], problems: [(&Dataset, &dyn Objective); 2]) {
     let mut millis = [Vec::new(), Vec::new()];
     let mut losses = [0.0; 2];
     for repeat in 0..REPEATS {
@@ -34,7 +39,7 @@ fn compare(name: &str, sides: [Side; 2], data: &Dataset, loss: &dyn Objective) {
             let model = black_box(train());
             millis[side].push(1e3 * start.elapsed().as_secs_f64());
             if repeat == 0 {
-                losses[side] = model.loss(data, loss).unwrap();
+                losses[side] = model.loss(problems[side].0, problems[side].1).unwrap();
             }
         }
     }
@@ -52,7 +57,7 @@ fn one_epoch(
     data: &Dataset,
     loss: &dyn Objective,
 ) -> LinearModel {
-    let mut model = LinearModel::new(data.n_features());
+    let mut model = LinearModel::new(data.n_features()).for_loss(loss);
     optimizer.fit(&mut model, data, loss, 1).unwrap();
     model
 }
@@ -121,6 +126,27 @@ fn sparse_over_plain() {
     }
 }
 
+/// One column tells the class, and nine are noise.
+fn many_classes_over_few() {
+    const NAME: &str = "Online, 1,000 classes over 100";
+    let (normal, _) = synthetic::regression(3000, 10, 0).unwrap();
+    let [many, few] = [1000, 100].map(|classes| {
+        let class = |x: Row| (classes as f64 / (1.0 + (-1.7 * x.get(0)).exp())).floor();
+        (
+            Dataset::new(&normal, Vec::from_iter(normal.rows().map(class))).unwrap(),
+            Softmax::new(classes),
+        )
+    });
+    let train = |(data, loss): &(Dataset, Softmax)| one_epoch(Online::new(), data, loss);
+    if is_wanted(NAME) {
+        compare_on(
+            NAME,
+            [&|| train(&many), &|| train(&few)],
+            [(&many.0, &many.1), (&few.0, &few.1)],
+        );
+    }
+}
+
 fn main() {
     // `cargo test --benches` runs this without the flag, and only to see that it builds.
     if !std::env::args().any(|argument| argument == "--bench") {
@@ -129,4 +155,5 @@ fn main() {
     println!("{:44}       ms      loss other ms  its loss  ratio", "");
     online_over_fit();
     sparse_over_plain();
+    many_classes_over_few();
 }

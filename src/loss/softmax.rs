@@ -1,5 +1,6 @@
 //! The loss for more than two classes.
 
+use crate::kernel;
 use crate::numeric::scratch;
 use crate::portable::*;
 
@@ -40,12 +41,17 @@ impl Softmax {
 pub(crate) fn into_probabilities(scores: &mut [f64]) -> (f64, f64) {
     let best = (0..scores.len()).fold(0, |best, k| if scores[k] > scores[best] { k } else { best });
     let top = scores[best];
-    let mut others = 0.0;
-    for (k, score) in scores.iter_mut().enumerate() {
-        *score = (*score - top).exp();
-        others += if k == best { 0.0 } else { *score };
-    }
-    scores.iter_mut().for_each(|score| *score /= 1.0 + others);
+    let others = kernel::vectorized_if_long(
+        scores.len(),
+        #[inline(always)]
+        || {
+            scores.iter_mut().for_each(|score| *score = kernel::exp(*score - top));
+            let others = kernel::sum(&scores[..best], |odds| odds)
+                + kernel::sum(&scores[best + 1..], |odds| odds);
+            scores.iter_mut().for_each(|score| *score /= 1.0 + others);
+            others
+        },
+    );
     (top, others.ln_1p())
 }
 

@@ -2,6 +2,8 @@
 
 #[cfg(any(feature = "online", feature = "auto"))]
 pub mod active_set;
+#[cfg(any(feature = "online", feature = "auto"))]
+pub mod conjugate;
 #[cfg(feature = "auto")]
 pub mod lbfgs;
 pub mod parallel;

@@ -19,8 +19,19 @@ const SHORT_ROWS: usize = 1 << 15;
 /// knows deserves the audit.
 const EARLIER_CHUNKS: u64 = 4;
 
+/// Learns `data` by single steps, if it is a short chunk.
+pub fn learn_if_short<M: Model>(
+    driver: &mut Stochastic<OnlineLearner>,
+    model: &mut M,
+    data: &dyn Source<M::Scalar>,
+    loss: &dyn Objective,
+) -> Option<Result<Epoch>> {
+    let rows = short_chunk(driver, model, data, loss.terms())?;
+    Some(step_through(driver, model, rows, loss))
+}
+
 /// The rows of `data`, if they are few and no step can refuse them. Any error is left to an epoch.
-pub fn short_chunk<'a, M: Model>(
+fn short_chunk<'a, M: Model>(
     driver: &Stochastic<OnlineLearner>,
     model: &M,
     data: &'a dyn Source<M::Scalar>,
@@ -43,7 +54,7 @@ pub fn short_chunk<'a, M: Model>(
 }
 
 /// Takes a step for each of `rows`, in the order that an epoch would have.
-pub fn step_through<M: Model>(
+fn step_through<M: Model>(
     driver: &mut Stochastic<OnlineLearner>,
     model: &mut M,
     rows: Batch<M::Scalar>,

@@ -5,9 +5,9 @@
 
 use super::row::columns::{Columns, is_narrow};
 use super::row::prior::{Prior, Ridge};
-use super::sample::design::Design;
+
 use super::sample::kept::{LEAST_ROWS, Sample};
-use super::sample::noise::{Noise, SampleLoss, loss_and_slope};
+use super::sample::noise::{Noise, loss_and_slope};
 use super::warm::WarmStart;
 use crate::data::Row;
 use crate::kernel::Real;
@@ -24,6 +24,7 @@ const BLUR_RANGE: [f64; 2] = [1.0 / 64.0, 0.5];
 /// The first guess at the prior is that all columns together explain this many typical errors.
 const PRIOR_ERRORS: f64 = 2.0;
 /// The intercept is expected within this many typical errors of the base, which is hardly a limit.
+/// The classes of a softmax share this variance, or the first row of a rare class would upset all the others.
 const INTERCEPT_ERRORS: f64 = 20.0;
 /// A weight counts as at most this many times the first, and at least its inverse, so that no sum
 /// overflows.
@@ -197,7 +198,8 @@ impl Common {
         self.ridge.outstanding = alone.min(learned).clamp(f64::MIN_POSITIVE, f64::MAX);
 
         self.ridge.learned = learned.clamp(f64::MIN_POSITIVE, f64::MAX);
-        self.ridge.intercept = (unit / INTERCEPT_ERRORS.powi(2)).clamp(f64::MIN_POSITIVE, f64::MAX);
+        self.ridge.intercept = (unit * self.layout.outputs as f64 / INTERCEPT_ERRORS.powi(2))
+            .clamp(f64::MIN_POSITIVE, f64::MAX);
     }
 
     /// Admits the new columns, and sets every ridge. Returns the user's penalty as it was.
@@ -231,27 +233,35 @@ impl Common {
         self.sample.len() > 0 && self.sample.offered >= self.totals.rows.min(LEAST_ROWS as u64)
     }
 
-    pub fn sample_losses<'a>(&'a self, setting: Setting<'a>, design: &'a Design) -> SampleLoss<'a> {
-        SampleLoss { sample: &self.sample, design, criterion: setting.terms.criterion }
-    }
-
     /// The row's offset, plus the starting model's score if there is one.
     #[inline(always)]
     pub fn start_score<T: Real>(&self, x: Row<T>, output: usize) -> f64 {
         self.warm.as_ref().map_or(x.offset, |warm| warm.score(x, self.layout, output))
     }
 
-    /// The loss of the best constant on a row with this `offset`, and the size of its slope.
-    #[inline]
-    pub fn constant_loss_and_slope(
+    /// The loss of the best constant on a row with this `offset`.
+    pub fn constant_loss(
         &self,
         criterion: Criterion,
         (target, offset): (f64, f64),
         spare: &mut Vec<f64>,
-    ) -> (f64, f64) {
-        match self.constant[..] {
-            [constant] => loss_and_slope(criterion, &[constant + offset], target, spare),
-            _ => loss_and_slope(criterion, &self.constant, target, spare),
+    ) -> f64 {
+        spare.clear();
+        spare.extend(self.constant.iter().map(|constant| constant + offset));
+        criterion.evaluate(spare, &[target])
+    }
+
+    /// The size of that loss's slope.
+    #[inline]
+    pub fn constant_slope(
+        &self,
+        criterion: Criterion,
+        (target, offset): (f64, f64),
+        spare: &mut Vec<f64>,
+    ) -> f64 {
+        match criterion {
+            Criterion::Scalar(loss) => loss.derivative(self.constant[0] + offset, target).abs(),
+            _ => loss_and_slope(criterion, &self.constant, target, spare).1,
         }
     }
 

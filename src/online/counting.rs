@@ -116,10 +116,7 @@ impl<'a> Run<'a> {
         let importance = row.weight * self.importance(row);
         let mut entry = KeptRow::new((row.target, x.offset), row.weight, importance, number, time);
         let criterion = self.setting.terms.criterion;
-        entry.allow(
-            row.loss,
-            self.common.constant_loss_and_slope(criterion, (row.target, x.offset), spare).0,
-        );
+        entry.allow(row.loss, self.common.constant_loss(criterion, (row.target, x.offset), spare));
         entry.is_wild = row.is_wild;
         tally.candidates.push(entry);
         tally.features.push(x);

@@ -11,6 +11,7 @@ use super::work::OnlineWork;
 use crate::data::{AsRow, Batch, Row, Source};
 use crate::error::{self, Error, Result, same_count};
 use crate::kernel::{self, Real};
+use crate::loss::probe;
 use crate::model::{
     Changes, Imprint, Layout, Linear, LinearView, Model, check_params, linear_form, params_mut_of,
     params_of,
@@ -86,6 +87,9 @@ impl Learner for OnlineLearner {
     ) -> Result<()> {
         let layout = supported_layout(model, loss.terms())?;
         state.check_layout(layout)?;
+        if state.posterior.is_none() {
+            check_convex(loss.terms().criterion)?;
+        }
         if self.share.take().is_some() {
             // A failed epoch has left its rows in the tally.
             self.work.tally = Default::default();
@@ -442,6 +446,20 @@ pub fn supported_layout<M: Model>(model: &M, terms: Terms) -> Result<Layout> {
             "Online cannot fit a loss of your own with several outputs; use Auto or SelfTuning",
         )),
         _ => Ok(form.layout),
+    }
+}
+
+/// Parabolas cannot stand in for a loss that curves downwards.
+#[cold]
+fn check_convex(criterion: Criterion) -> Result<()> {
+    /// Most losses take a label, or else a share.
+    const TARGETS: [f64; 2] = [1.0, 0.5];
+    let Criterion::Scalar(loss) = criterion else { return Ok(()) };
+    match TARGETS.into_iter().find(|&target| loss.accepts(target)) {
+        Some(target) if probe::derivative_falls(loss, target) => {
+            Err(Error::Unsupported("Online needs a convex loss; use Auto or SelfTuning"))
+        }
+        _ => Ok(()),
     }
 }
 

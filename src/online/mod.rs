@@ -42,7 +42,7 @@ use crate::data::{AsRow, Source};
 use crate::error::{Result, same_count};
 use crate::model::{Imprint, Model, check_setup, linear_form};
 use crate::objective::Objective;
-use crate::optimizer::driver::{Stochastic, row_order};
+use crate::optimizer::driver::{Stochastic, forward_optimizer, row_order};
 use crate::optimizer::fitting::Fitting;
 use crate::optimizer::report::Epoch;
 use crate::optimizer::traits::Optimizer;
@@ -93,7 +93,7 @@ impl Online {
     /// features, or once four million different features have occurred. Past 512 features it costs O(non-zeros).
     ///
     /// # Errors
-    /// For bad input, or a model that is not linear. Nothing has changed then.
+    /// For bad input, a model that is not linear, or a loss that is not convex. Nothing has changed then.
     #[inline(always)]
     pub fn step<M: Model>(
         &mut self,
@@ -235,28 +235,4 @@ impl Default for Online {
     }
 }
 
-impl<M: Model> Optimizer<M> for Online {
-    fn epoch(
-        &mut self,
-        model: &mut M,
-        data: &dyn Source<M::Scalar>,
-        loss: &dyn Objective,
-    ) -> Result<Epoch> {
-        match chunk::short_chunk(&self.0, model, data, loss.terms()) {
-            Some(rows) => chunk::step_through(&mut self.0, model, rows, loss),
-            None => self.0.lone_epoch(model, data, loss, Stochastic::join_workers),
-        }
-    }
-
-    fn fit_epoch(&mut self, model: &mut M, fit: &mut Fitting<M>) -> Result<Epoch> {
-        self.0.epoch_of_fit(model, fit, Stochastic::join_workers)
-    }
-
-    fn end_fit(&mut self, model: &mut M, fit: &mut Fitting<M>) -> Result<()> {
-        self.0.end_fit(model, fit)
-    }
-
-    fn reset(&mut self) {
-        Optimizer::<M>::reset(&mut self.0);
-    }
-}
+forward_optimizer!([] Online, Stochastic::join_workers, chunk::learn_if_short);

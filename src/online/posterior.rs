@@ -23,8 +23,6 @@ pub const VALUES_PER_SWEPT_SLOT: u64 = 2;
 /// How much is done as a round ends.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum RoundEnding {
-    /// The weights move, but the ridge is not learned again from so few new rows.
-    Early,
     Plain,
     Audit,
     /// An epoch is over, so every slot is brought up to date, and more time is spent on the audit.
@@ -116,10 +114,8 @@ impl<S: Store> Posterior<S> {
         }
         let changed = if is_forgetting || self.watch.is_audit_due(&self.common, setting) {
             self.end_round(RoundEnding::Audit, setting, work)
-        } else if self.common.round.rows >= self.round_length(setting) {
+        } else if self.common.round.rows >= self.round_length(setting) || should_end(self) {
             self.end_round(RoundEnding::Plain, setting, work)
-        } else if should_end(self) {
-            self.end_round(RoundEnding::Early, setting, work)
         } else {
             Changed::Nothing
         };
@@ -141,7 +137,7 @@ impl<S: Store> Posterior<S> {
             || ending == RoundEnding::Final
             || common.unswept_values >= VALUES_PER_SWEPT_SLOT * common.columns.len() as u64
             || (ending == RoundEnding::Audit && common.sample.threshold.is_none());
-        if sweeps && ending > RoundEnding::Early {
+        if sweeps {
             store.learn_signal(common);
         }
         let mut audits = ending > RoundEnding::Plain && common.can_audit();
@@ -155,7 +151,11 @@ impl<S: Store> Posterior<S> {
         }
         if audits {
             let is_final = ending == RoundEnding::Final;
-            if !is_final && common.sample.offered < watch.next_audit {
+            // While the sample has every row, an audit fits them exactly, and needs no sequel.
+            if !is_final
+                && common.sample.threshold.is_some()
+                && common.sample.offered < watch.next_audit
+            {
                 watch.last_alarm = common.sample.offered;
             }
             changed = changed

@@ -6,7 +6,7 @@
 use super::common::{Common, Setting};
 use super::row::columns::Centred;
 use super::sample::design::Design;
-use super::sample::survey::SampleColumns;
+
 use crate::data::Row;
 use crate::kernel::Real;
 use crate::model::Layout;
@@ -23,14 +23,11 @@ const OUTSTANDING: f64 = 16.0;
 #[derive(Clone, Copy)]
 pub struct SampleCurvature<'a> {
     pub design: &'a Design,
-    pub survey: &'a SampleColumns,
 
     /// For each output of each row.
     pub curvatures: &'a [f64],
     /// Its share in the result. The old sums keep the rest.
     pub share: f64,
-    /// In a diagonal, a column with fewer values in the sample keeps its old curvature.
-    pub least_values: usize,
 }
 
 /// Memory to work in.
@@ -124,15 +121,12 @@ pub trait Store {
         }
         let first_guess = common.first_guess();
         // The largest of n squared normal scores is about 2 ln n.
-        let n_weights = (common.columns.len() * common.layout.outputs) as f64;
-        let bar = (OUTSTANDING + 2.0 * n_weights.ln())
-            * common.units.noise.temperature()
-            * common.units.copies;
+        let bar = (OUTSTANDING + 2.0 * (common.columns.len() as f64).ln()).sqrt();
+        let temperature = common.units.noise.temperature() * common.units.copies;
         let (mut squares, mut shared, mut determined) = (0.0, 0.0, 0.0);
         for slot in 1..common.columns.len() {
             let scale = common.columns.by_slot[slot].scale;
-            let mut is_outstanding = false;
-            let (mut own_squares, mut own) = (0.0, 0.0);
+            let (mut own_squares, mut own, mut scores, mut n_scores) = (0.0, 0.0, 0.0, 0.0_f64);
             for output in 0..common.layout.outputs {
                 let (prior, weight) = (common.prior(output), self.weight(output, slot));
                 let Some(share) = self.determined(common, output, slot) else { continue };
@@ -142,11 +136,14 @@ pub trait Store {
                     let ridge = prior.ridge(slot);
                     let spread = share
                         * (1.0 - share + share * ridge / (prior.ridge.learned * scale * scale));
-                    is_outstanding |= weight * weight * ridge > bar * spread;
+                    scores += weight * weight * ridge / spread;
+                    n_scores += 1.0;
                     own_squares += (weight * scale / first_guess).powi(2);
                     own += share;
                 }
             }
+            // By chance, the scores of several classes have a length of about the root of their number.
+            let is_outstanding = scores > temperature * (bar + (n_scores - 1.0).sqrt()).powi(2);
             common.columns.by_slot[slot].is_outstanding = is_outstanding;
             determined += own;
             if !is_outstanding {

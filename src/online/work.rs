@@ -2,9 +2,11 @@
 
 use super::common::reserved_slots;
 use super::row::columns::is_narrow;
+use super::row::parabola::BLOCK_ROWS;
 use super::sample::design::Design;
 use super::sample::kept::MAX_ROWS;
 use super::sample::noise::NoiseSpare;
+use super::sample::scored::Scored;
 use super::sample::survey::SampleColumns;
 use super::sample::tally::RowTally;
 use super::store::{CurvatureSpare, ScoredRow};
@@ -32,9 +34,6 @@ pub struct OnlineWork {
     reserved: Reserved,
 }
 
-/// The most rows that the full store learns at once. Their numbers then fit the first-level cache.
-pub const BLOCK_ROWS: usize = 32;
-
 /// A clone of a vector has no spare room, so a clone of this forgets that any was made.
 #[derive(Debug, Default)]
 struct Reserved(Option<(Layout, usize)>);
@@ -45,16 +44,17 @@ impl Clone for Reserved {
     }
 }
 
-/// Numbers for each output of each of the sample's rows.
+/// Numbers for the sample's rows.
 #[derive(Clone, Debug, Default)]
 pub struct ByRow {
-    /// The scores of the best constant, of weights that are zero, and of the present weights.
-    pub constant_scores: Vec<f64>,
+    /// The rows under the present weights, and under some that are being tried.
+    pub present: Scored,
+    pub trial: Scored,
+    /// Each row's loss at the best constant.
+    pub constant_losses: Vec<f64>,
+    // For each output of each row.
+    /// The scores of weights that are zero.
     pub base_scores: Vec<f64>,
-    pub scores: Vec<f64>,
-    /// The loss's derivatives at `scores`.
-    pub slopes: Vec<f64>,
-    pub curvatures: Vec<f64>,
     pub weighted_slopes: Vec<f64>,
     /// How a step changes the scores.
     pub moves: Vec<f64>,
@@ -123,18 +123,11 @@ impl OnlineWork {
         for vector in [outputs, errors, slopes, numbers] {
             kernel::reserve(vector, (2 * MAX_ROWS).max(layout.outputs));
         }
-        let ByRow {
-            constant_scores,
-            base_scores,
-            scores,
-            slopes,
-            curvatures,
-            weighted_slopes,
-            moves,
-        } = &mut self.by_row;
-        for vector in
-            [constant_scores, base_scores, scores, slopes, curvatures, weighted_slopes, moves]
-        {
+        let ByRow { present, trial, constant_losses, base_scores, weighted_slopes, moves } =
+            &mut self.by_row;
+        present.reserve(MAX_ROWS * layout.outputs);
+        trial.reserve(MAX_ROWS * layout.outputs);
+        for vector in [constant_losses, base_scores, weighted_slopes, moves] {
             kernel::reserve(vector, MAX_ROWS * layout.outputs);
         }
         let ByPlace { weights, gradient, preconditioned, direction, diagonal } = &mut self.by_place;

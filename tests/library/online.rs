@@ -345,3 +345,13 @@ fn hashed_crosses_learn_an_interaction_without_allocating() {
         );
     }
 }
+
+#[test]
+fn a_loss_that_is_not_convex_is_refused() {
+    let cauchy =
+        Bare(|p, y| (p - y).powi(2).ln_1p(), |p, y| 2.0 * (p - y) / (1.0 + (p - y).powi(2)));
+    let (mut model, mut online) = (LinearModel::new(1), Online::new());
+    assert_says(online.step(&mut model, [1.0], 2.0, &cauchy), "convex");
+    assert_says(online.fit(&mut model, &line(&[1.0, 2.0], &[2.0, 4.0]), &cauchy, 1), "convex");
+    assert_eq!((model, online.steps()), (LinearModel::new(1), 0));
+}

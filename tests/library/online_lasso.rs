@@ -104,3 +104,22 @@ fn a_sparse_model_is_saved_by_its_non_zeros_and_its_run_resumes() {
         assert_says(load_model::<LinearModel>(&file), "do not agree");
     }
 }
+
+/// The diagonal cannot see which weights should take over from those that the penalty removes.
+#[test]
+fn an_epoch_of_more_documents_than_the_sample_holds_ends_near_the_batch_fit() {
+    for (seed, penalty, bound) in [(0, 2e-4, 1.3), (1, 1e-3, 1.1), (2, 1e-2, 1.1)] {
+        let mut examples = documents(9000, 3000, 5, seed).map_targets(|y| y - 1.5).binary();
+        // The rare class is full of words that go together.
+        for (x, y) in examples.x.iter_mut().zip(&examples.y) {
+            (0..200).filter(|_| *y > 0.0).for_each(|word| x[2000 + word] = x[word]);
+        }
+        let [data, held_out] =
+            [0..5000, 5000..9000].map(|rows| examples.pick(&Vec::from_iter(rows)).sparse());
+        let loss = LogisticLoss.with_l1(penalty);
+        let (ours, batch) = (one_pass(&data, &loss).0, talweg::fit(&data, loss).unwrap());
+        let ratio = loss_ratio([&ours, &batch], &held_out, &LogisticLoss);
+        let size = non_zeros(&ours) as f64 / non_zeros(&batch) as f64;
+        assert!(ratio < bound && (0.6..1.5).contains(&size), "{penalty}: {ratio}, {size}");
+    }
+}

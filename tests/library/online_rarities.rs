@@ -210,3 +210,53 @@ fn a_half_life_keeps_up_with_a_kalman_filter_where_the_level_wanders() {
     }
     assert!(losses[0] < 1.04 * losses[1], "{losses:?}");
 }
+
+#[test]
+fn one_telling_column_is_learned_for_classes_with_few_rows_each() {
+    const CLASSES: usize = 60;
+    let [data, held_out] = [0, 1].map(|seed| {
+        let mut examples = Examples::draw(1200, 12, 1.0, seed);
+        let class = |x: &Vec<f64>| (CLASSES as f64 / (1.0 + (-1.7 * x[0]).exp())).floor();
+        examples.y = examples.x.iter().map(class).collect();
+        examples.dense::<f64>()
+    });
+    let loss = Softmax::new(CLASSES);
+    let found = one_pass(&data, &loss).0.loss(&held_out, &loss).unwrap();
+    let batch = [1e-2, 1e-3, 1e-4]
+        .map(|l2| talweg::fit(&data, loss.with_l2(l2)).unwrap().loss(&held_out, &loss).unwrap());
+    assert!(batch.iter().all(|batch| found < 1.05 * batch), "{found} for {batch:?}");
+}
+
+#[test]
+fn noisy_labels_on_as_many_levels_as_rows_are_not_overfitted() {
+    for (seed, copies) in [(0, 1), (1, 1), (2, 3), (3, 3)] {
+        let examples = documents(4400, 400, 5, seed);
+        let mut random = Random::new(seed);
+        let noisy = examples.y.iter().map(|y| f64::from(y + 4.0 * random.normal() > 0.5)).collect();
+        let examples = Examples { y: noisy, ..examples };
+        let rows = examples.pick(&Vec::from_iter((0..400 * copies).map(|at| at / copies)));
+        let mut model = LinearModel::<f64>::new(400);
+        Online::new().in_order().fit(&mut model, &rows.sparse(), &LogisticLoss, 1).unwrap();
+        let held_out = examples.pick(&Vec::from_iter(400..4400)).sparse();
+        let loss = model.loss(&held_out, &LogisticLoss).unwrap();
+        assert!(loss < 1.01 * core::f64::consts::LN_2, "{seed}: {loss}");
+    }
+}
+
+#[test]
+fn noise_on_as_many_columns_as_rows_is_not_fitted() {
+    let ratios = Vec::from_iter((0..12).map(|seed| {
+        let mut random = Random::new(seed + 100);
+        let width = [20, 60, 200][seed as usize % 3];
+        let mut examples = Examples::draw(width + 1000, width, 1.0, seed);
+        examples.y.iter_mut().for_each(|y| *y = random.normal());
+        let [data, held_out] = [0..width, width..width + 1000]
+            .map(|rows| examples.pick(&Vec::from_iter(rows)).dense());
+        loss_ratio(
+            [&one_pass(&data, &SquaredLoss).0, &LinearModel::new(width)],
+            &held_out,
+            &SquaredLoss,
+        )
+    }));
+    assert!(ratios.iter().sum::<f64>() < 1.2 * 12.0, "{ratios:?}");
+}

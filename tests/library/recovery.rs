@@ -114,6 +114,72 @@ fn constant_loss(targets: &[f64], loss: &dyn Objective) -> f64 {
     run_auto(Auto::new(), &data, loss).0.loss(&data, loss).unwrap()
 }
 
+/// The fraction of the batch fit's gain over a constant that one pass loses.
+fn lost_gain((shape, target): (usize, usize), trouble: Trouble, by_steps: bool, seed: u64) -> f64 {
+    let mut random = Random::new(seed);
+    let mut examples = features(shape, &mut random);
+    let loss = targets(target, &mut examples.y, &mut random);
+    let data = examples.sparse::<f64>();
+    let fed = troubled(&examples, trouble).sparse();
+
+    let mut online = Online::new().in_order();
+    if trouble == Trouble::HalfLife {
+        online = online.with_half_life(1000.0);
+    }
+    let mut model = model_for(&data, &loss);
+    if by_steps {
+        steps(&mut online, &mut model, &fed, &loss);
+    } else {
+        online.fit(&mut model, &fed, &loss, 1).unwrap();
+    }
+
+    // A faint ridge gives levels of one class an optimum.
+    let ridge =
+        if shape < 2 { 0.0 } else { 1.0 / ROWS as f64 / if target < 3 { 1e3 } else { 1.0 } };
+    let batch = run_auto(Auto::new().with_tolerance(1e-3), &data, &(&loss).with_l2(ridge)).0;
+    let batch = batch.loss(&data, &loss).unwrap();
+    (model.loss(&data, &loss).unwrap() - batch) / (constant_loss(&examples.y, &loss) - batch)
+}
+
+/// Most rows then lie on a kink, which a repair has to step over.
+#[test]
+fn steps_through_sorted_and_tied_targets_find_the_median() {
+    let loss = QuantileLoss::new(0.5);
+    let lost = Vec::from_iter((0..12).map(|seed| {
+        let mut random = Random::new(seed);
+        let mut examples = features([0, 2][seed as usize % 2], &mut random);
+        for score in &mut examples.y {
+            // A Poisson count is the number of exponential waits that fit into its mean.
+            let mut left = (1.2 * *score - 0.6).exp();
+            *score = (0..)
+                .take_while(|_| {
+                    left += random.uniform().ln();
+                    left > 0.0
+                })
+                .count() as f64;
+        }
+        let data = examples.sparse::<f64>();
+        let mut model = model_for(&data, &loss);
+        steps(&mut Online::new(), &mut model, &examples.sorted_by_target().sparse(), &loss);
+        let batch = run_auto(Auto::new(), &data, &loss).0.loss(&data, &loss).unwrap();
+        (model.loss(&data, &loss).unwrap() - batch) / (constant_loss(&examples.y, &loss) - batch)
+    }));
+    assert!(lost.iter().sum::<f64>() < 0.25 * 12.0, "{lost:?}");
+}
+
+/// Single steps have no last audit, so the learner has to notice by itself that it is forgetting.
+#[test]
+fn steps_through_sorted_rows_keep_most_of_the_gain_under_every_loss() {
+    for shape in 0..4 {
+        let lost = Vec::from_iter(
+            (0..20).map(|seed| lost_gain((shape, seed % 10), Trouble::Sorted, true, seed as u64)),
+        );
+        let mean = lost.iter().sum::<f64>() / 20.0;
+
+        assert!(mean < 0.07 && lost.iter().all(|&lost| lost < 0.4), "{shape}: {lost:?}");
+    }
+}
+
 proptest! {
     #![proptest_config(cases(120))]
 
@@ -128,28 +194,7 @@ proptest! {
         by_steps: bool,
         seed: u64,
     ) {
-        let mut random = Random::new(seed);
-        let mut examples = features(shape, &mut random);
-        let loss = targets(target, &mut examples.y, &mut random);
-        let data = examples.sparse::<f64>();
-        let fed = troubled(&examples, trouble).sparse();
-
-        let mut online = Online::new().in_order();
-        if trouble == Trouble::HalfLife {
-            online = online.with_half_life(1000.0);
-        }
-        let mut model = model_for(&data, &loss);
-        if by_steps {
-            steps(&mut online, &mut model, &fed, &loss);
-        } else {
-            online.fit(&mut model, &fed, &loss, 1).unwrap();
-        }
-
-        // A faint ridge gives levels of one class an optimum.
-        let ridge = if shape < 2 { 0.0 } else { 1.0 / ROWS as f64 / if target < 3 { 1e3 } else { 1.0 } };
-        let batch = run_auto(Auto::new().with_tolerance(1e-3), &data, &(&loss).with_l2(ridge)).0;
-        let batch = batch.loss(&data, &loss).unwrap();
-        let lost = (model.loss(&data, &loss).unwrap() - batch) / (constant_loss(&examples.y, &loss) - batch);
+        let lost = lost_gain((shape, target), trouble, by_steps, seed);
         let is_hard = matches!(trouble, Trouble::Sorted | Trouble::HalfLife) || shape == 3;
         prop_assert!(lost < if is_hard { 0.5 } else { 0.15 }, "{lost}");
     }

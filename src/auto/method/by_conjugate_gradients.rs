@@ -4,7 +4,6 @@ use core::cell::Cell;
 
 use super::super::problem::{Access, Hessian, LossKind, Point, Problem};
 use super::centering::{center_classes, remove_shared};
-use super::conjugate::{self, Residual};
 use super::diagonal::DiagonalCurvature;
 use super::factor::Factor;
 use super::gram::Variables;
@@ -12,6 +11,7 @@ use super::row_span::{RowSpan, row_products};
 use super::traits::{Correction, Direction, EXPECTED_RATE, StepMethod, Task};
 use crate::error::Result;
 use crate::kernel::{Real, dot};
+use crate::numeric::conjugate::{self, Residual};
 use crate::numeric::triangle::Triangle;
 use crate::objective::penalty::soft_threshold;
 use crate::portable::*;

@@ -12,7 +12,7 @@ mod by_conjugate_gradients;
 mod by_factor;
 mod by_working_set;
 mod centering;
-mod conjugate;
+
 mod diagonal;
 mod factor;
 mod gram;

@@ -11,17 +11,15 @@ use crate::online::row::columns::Column;
 use crate::online::sample::noise::{Measurement, Noise, Resolution, SampleLoss};
 use crate::online::store::Store;
 use crate::online::warm::Evidence;
-use crate::online::work::OnlineWork;
+use crate::online::work::{ByRow, OnlineWork};
 use crate::portable::*;
 
 /// The sample is *exhaustive* if the rows that were sure to be kept have this fraction of all the
 /// weight. Its own fit is then as good as any.
 const EXHAUSTIVE: f64 = 0.99;
-/// A column needs this many values in a sample that is not exhaustive to have its scale changed.
-const LEAST_VALUES: usize = 3;
 /// A gain in loss is significant if it is this many times the sampling temperature. That is four
 /// standard errors.
-const SIGNIFICANT: f64 = 8.0;
+pub const SIGNIFICANT: f64 = 8.0;
 /// The typical error and slope are at least this fraction of those of the base prediction.
 /// Otherwise an exact fit would drive them to zero, and the ridge with them.
 const LEAST_NOISE: f64 = 1e-3;
@@ -75,29 +73,18 @@ impl Auditor<'_> {
         }
         let mut changed =
             if sweeps || baseline.has_given_up { Changed::Slots } else { Changed::Sample };
-        let mut is_calm = false;
-        if baseline.is_one_kind {
-            self.return_to_base();
-            changed = Changed::Slots;
-        } else if is_exhaustive || self.has_the_rows_that_matter() {
-            self.fit_sample(baseline);
-        } else {
-            let repaired = self.repair(baseline);
-            is_calm = repaired == Changed::Nothing && self.common.is_narrow();
-            changed = changed.max(repaired);
-        }
+        changed = changed.max(self.correct_weights(baseline, is_exhaustive));
         self.measure_dispersion(baseline);
-        self.allow_losses();
+        let ByRow { present, constant_losses, .. } = &self.work.by_row;
+        for (at, row) in self.common.sample.rows.iter_mut().enumerate() {
+            row.allow(present.losses[at], constant_losses[at]);
+        }
         // Each class's intercept flatters the kept rows by half a temperature, which later rows take back.
         let optimism = 0.5
             * (self.common.layout.outputs - 1) as f64
             * self.common.units.base_noise.temperature();
-        watch.reset(
-            self.common,
-            is_calm,
-            (self.clear_margin(baseline) + optimism).min(f64::MAX),
-            self.setting,
-        );
+        let tolerance = (self.clear_margin(baseline) + optimism).min(f64::MAX);
+        watch.reset(self.common, tolerance, self.setting);
         changed
     }
 
@@ -132,9 +119,8 @@ impl Auditor<'_> {
                 is_outstanding: old.is_outstanding,
                 ..summary.column
             };
-            let is_well_seen = survey.count(place) >= LEAST_VALUES || new.origin != old.origin;
-            let is_informative = is_exhaustive || (new.is_admitted() && is_well_seen);
-            if !is_informative {
+            // A column that does not vary in a sample may still do so in the other rows.
+            if !(is_exhaustive || new.is_admitted()) {
                 new = Column { origin: new.origin, ..old };
             }
             for output in (0..self.common.layout.outputs).filter(|_| !new.is_admitted()) {
@@ -171,86 +157,77 @@ impl Auditor<'_> {
 
     /// Finds the best constant and the base, and measures their noise. A warm start that is clearly
     /// worse than the constant is given up.
-    #[allow(clippy::manual_clamp, reason = "`clamp` would keep a NaN")]
+
     fn find_baseline(&mut self) -> Baseline {
-        let rows = &self.common.sample.rows;
-        let are_tied = rows.iter().all(|row| row.target == rows[0].target);
+        let Common { sample, layout, units, constant, .. } = &mut *self.common;
         let OnlineWork { design, by_row, noise: spare, kept_row, .. } = &mut *self.work;
-        let shift = &mut kept_row.scores;
-        let losses = SampleLoss {
-            sample: &self.common.sample,
-            design,
-            criterion: self.setting.terms.criterion,
-        };
-        let n_outputs = self.common.layout.outputs;
-        let intercept = self.common.layout.intercept;
-        by_row.constant_scores.clear();
-        let offsets = self
-            .common
-            .sample
-            .rows
-            .iter()
-            .flat_map(|row| core::iter::repeat_n(row.offset, n_outputs));
-        by_row.constant_scores.extend(offsets);
-        let at_constant = losses.shift_to_best(
-            &mut by_row.constant_scores,
-            intercept,
-            &mut self.common.constant,
+        let ByRow { trial, base_scores, constant_losses, .. } = by_row;
+        let (layout, criterion) = (*layout, self.setting.terms.criterion);
+        trial.scores.clear();
+        trial.scores.extend(
+            sample.rows.iter().flat_map(|row| core::iter::repeat_n(row.offset, layout.outputs)),
+        );
+        let at_constant = SampleLoss { sample, design, criterion }.shift_to_best(
+            trial,
+            layout.intercept,
+            constant,
             spare,
         );
-        let constant_loss = losses.loss(&by_row.constant_scores, spare);
-        self.common.units.constant_loss =
-            (constant_loss / design.total_weight()).min(f64::MAX).max(f64::MIN);
-        self.common.units.constant_slope = at_constant.mean_slope;
-
-        self.common.units.rows_per_weight =
+        let are_tied = design.targets.iter().all(|&target| target == design.targets[0]);
+        units.constant_loss = (trial.total / design.total_weight()).clamp(f64::MIN, f64::MAX);
+        units.constant_slope = at_constant.mean_slope;
+        units.rows_per_weight =
             if are_tied { 0.0 } else { at_constant.mean_slope / at_constant.noise.slope };
+        constant_losses.clone_from(&trial.losses);
+        base_scores.clone_from(&trial.scores);
 
-        let (mut baseline, mut has_given_up) = ((at_constant, constant_loss), false);
-        shift.copy_from_slice(&self.common.constant);
-        by_row.base_scores.clone_from(&by_row.constant_scores);
+        let (mut at_base, mut loss, mut has_given_up) = (at_constant, trial.total, false);
+        let shift = &mut kept_row.scores;
+        shift.copy_from_slice(constant);
         if let Some(warm) = &self.common.warm {
-            let scores = &mut by_row.scores;
-            scores.clear();
-            for x in (0..self.common.sample.len()).map(|at| self.common.sample.row(at)) {
-                scores
-                    .extend((0..n_outputs).map(|output| warm.score(x, self.common.layout, output)));
+            let sample = &self.common.sample;
+            trial.scores.clear();
+            for x in (0..sample.len()).map(|at| sample.row(at)) {
+                trial
+                    .scores
+                    .extend((0..layout.outputs).map(|output| warm.score(x, layout, output)));
             }
             // Both then have one number that was fitted to these rows, so the comparison is fair.
-            let at_base = losses.shift_to_best(scores, intercept, shift, spare);
+            let at_start = SampleLoss { sample, design, criterion }.shift_to_best(
+                trial,
+                layout.intercept,
+                shift,
+                spare,
+            );
             let temperature = at_constant.noise.temperature() + at_constant.sampling_temperature;
             let mut evidence = Evidence::default();
             for (row, weight) in design.weighted_rows() {
-                let gain = losses.row_loss(scores, row, spare)
-                    - losses.row_loss(&by_row.constant_scores, row, spare);
-                evidence.add(weight * gain / temperature);
+                evidence.add(weight * (trial.losses[row] - constant_losses[row]) / temperature);
             }
-            let base_loss = losses.loss(scores, spare);
-            has_given_up = base_loss == f64::INFINITY
+            has_given_up = trial.total == f64::INFINITY
                 || (evidence.is_conclusive() && self.common.can_judge_start(self.setting));
             if has_given_up {
                 shift.copy_from_slice(&self.common.constant);
                 give_up_start(self.common, self.store);
             } else {
-                core::mem::swap(scores, &mut by_row.base_scores);
-                baseline = (at_base, base_loss.max(constant_loss));
+                core::mem::swap(&mut trial.scores, base_scores);
+                (at_base, loss) = (at_start, trial.total.max(loss));
             }
         }
         for (output, (base, &new_base)) in self.common.base.iter_mut().zip(&*shift).enumerate() {
             *self.store.weight_mut(output, 0) += core::mem::replace(base, new_base) - new_base;
         }
-        let (measurement, loss) = baseline;
-        self.common.units.base_noise = measurement.noise;
+        let Measurement { noise, sampling_temperature, is_one_kind, .. } = at_base;
+        self.common.units.base_noise = noise;
         self.set_noise(self.common.units.noise);
-        let Measurement { sampling_temperature, is_one_kind, .. } = measurement;
         Baseline { loss, sampling_temperature, is_one_kind, has_given_up }
     }
 
     /// The number of well-determined weights of one output, with its intercept, divided by the
-    /// number of recent rows. It is at most 1.
+    /// number of different recent rows. It is at most 1.
     fn weights_per_row(&self) -> f64 {
         let determined = self.common.units.determined / self.common.layout.outputs as f64 + 1.0;
-        (determined / self.common.recent_rows(self.setting)).min(1.0)
+        (determined * self.common.units.copies / self.common.recent_rows(self.setting)).min(1.0)
     }
 
     /// Keeps the noise between the base's and a small fraction of that.
@@ -260,8 +237,6 @@ impl Auditor<'_> {
         } else {
             LEAST_NOISE
         };
-        // Nearly as many weights as rows can fit any noise, so small errors then prove nothing.
-        let least = least.max(self.weights_per_row().powi(2));
         let bounded = |own: f64, base: f64| own.min(base).max(least * base);
         let base = self.common.units.base_noise;
         self.common.units.noise = Noise {
@@ -270,19 +245,23 @@ impl Auditor<'_> {
         };
     }
 
-    /// Measures the noise of the present scores. Returns the gain that would be significant.
-    pub(super) fn measure_noise(&mut self, baseline: Baseline) -> f64 {
-        let losses = self.common.sample_losses(self.setting, &self.work.design);
-        let resolution = Resolution { exact: 0.0, ordinary: self.common.units.base_noise.error };
-        let Some(Measurement { noise, sampling_temperature, .. }) =
-            losses.measure(&self.work.by_row.scores, resolution, &mut self.work.noise)
-        else {
-            return SIGNIFICANT * baseline.sampling_temperature;
+    /// Measures the noise of the present scores, and sets the units from it.
+    pub(super) fn measure_noise(&mut self) -> Option<Measurement> {
+        let OnlineWork { design, by_row, noise: spare, .. } = &mut *self.work;
+        let losses = SampleLoss {
+            sample: &self.common.sample,
+            design,
+            criterion: self.setting.terms.criterion,
         };
-        let free_rows = (1.0 - self.weights_per_row()).max(LEAST_FREE_ROWS);
-        let correction = free_rows.sqrt().recip();
-        self.set_noise(Noise { error: correction * noise.error, slope: correction * noise.slope });
-        SIGNIFICANT * sampling_temperature.min(baseline.sampling_temperature)
+        let resolution = Resolution { exact: 0.0, ordinary: self.common.units.base_noise.error };
+        let measured = losses.measure(&by_row.present, resolution, spare)?;
+        // Errors on new rows are larger by this factor (Craven and Wahba, 1979). A diagonal counts the columns of
+        // one row as if each were fitted alone, so there the root is taken.
+        let factor = (1.0 - self.weights_per_row()).max(LEAST_FREE_ROWS).recip();
+        let correction = if self.common.is_narrow() { factor } else { factor.sqrt() };
+        let Noise { error, slope } = measured.noise;
+        self.set_noise(Noise { error: correction * error, slope: correction * slope });
+        Some(measured)
     }
 
     /// Measures the dispersion from the slopes and curvatures that the last descent left.
@@ -294,8 +273,8 @@ impl Auditor<'_> {
         for (row, weight) in design.weighted_rows() {
             let own_weight = self.common.sample.faded_weight(&self.common.sample.rows[row]);
             for at in row * n_outputs..(row + 1) * n_outputs {
-                variance += weight * own_weight * by_row.slopes[at].powi(2);
-                curvature += weight * by_row.curvatures[at];
+                variance += weight * own_weight * by_row.present.slopes[at].powi(2);
+                curvature += weight * by_row.present.curvatures[at];
             }
         }
         // A fit has smaller errors on its own rows. Where it has hardly any, the temperature stands in.
@@ -312,17 +291,6 @@ impl Auditor<'_> {
     /// How far above the baseline's a total loss has to be, to be clearly worse.
     pub(super) fn clear_margin(&self, baseline: Baseline) -> f64 {
         SIGNIFICANT * (baseline.sampling_temperature + self.common.units.base_noise.temperature())
-    }
-
-    /// Tells each kept row how high its loss may rise.
-    fn allow_losses(&mut self) {
-        for at in 0..self.common.sample.len() {
-            let losses = self.common.sample_losses(self.setting, &self.work.design);
-            let loss = losses.row_loss(&self.work.by_row.scores, at, &mut self.work.noise);
-            let constant_loss =
-                losses.row_loss(&self.work.by_row.constant_scores, at, &mut self.work.noise);
-            self.common.sample.rows[at].allow(loss, constant_loss);
-        }
     }
 }
 

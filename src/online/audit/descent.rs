@@ -2,10 +2,11 @@
 
 use super::auditor::Auditor;
 use crate::kernel;
-use crate::objective::Criterion;
-use crate::online::row::parabola::{Blurred, Parabola, least_curvature};
+
+use crate::online::row::parabola::Parabola;
 use crate::online::row::root::root;
 use crate::online::sample::kept::Sample;
+use crate::online::sample::scored::Scored;
 use crate::online::work::{ByPlace, ByRow, OnlineWork};
 use crate::portable::*;
 
@@ -54,13 +55,15 @@ impl Auditor<'_> {
                 .weights
                 .extend(design.slots.iter().map(|&slot| self.store.weight(output, slot)));
         }
+        let ByRow { present, base_scores, .. } = by_row;
         design.scores(
             &self.common.sample,
             self.common.layout,
             &by_place.weights,
-            &mut by_row.scores,
+            &mut present.scores,
         );
-        kernel::add_scaled(&mut by_row.scores, 1.0, &by_row.base_scores);
+        kernel::add_scaled(&mut present.scores, 1.0, base_scores);
+        present.evaluate(design, self.setting.terms.criterion);
     }
 
     fn search_blur(&self, search: Search) -> f64 {
@@ -71,35 +74,11 @@ impl Auditor<'_> {
         }
     }
 
-    /// Sets the slopes and the curvatures at the sample's scores.
+    /// Sets the slopes and the curvatures at the present scores.
     pub(super) fn differentiate(&mut self, search: Search) {
-        let blur = self.search_blur(search);
-        let ByRow { scores, slopes, curvatures, .. } = &mut self.work.by_row;
-        let n_outputs = self.common.layout.outputs;
-        for vector in [&mut *slopes, curvatures] {
-            vector.clear();
-            vector.resize(scores.len(), 0.0);
-        }
-        let error = self.common.units.noise.error;
-        for (at, _) in self.work.design.weighted_rows() {
-            let span = at * n_outputs..(at + 1) * n_outputs;
-            let target = self.common.sample.rows[at].target;
-            if let Criterion::Scalar(loss) = self.setting.terms.criterion {
-                let parabola = Blurred { loss, target, blur }.at(scores[at]);
-                let floor = least_curvature(loss.value_and_derivative(scores[at], target), error);
-                slopes[at] = parabola.slope;
-                curvatures[at] = parabola.curvature.max(floor);
-            } else {
-                slopes[span.clone()].copy_from_slice(&scores[span.clone()]);
-                self.setting.terms.criterion.evaluate(&mut slopes[span.clone()], &[target]);
-                for k in span {
-                    // Each class has a logistic loss against the others, and misses by this much.
-                    let miss = slopes[k].abs().min(1.0 - f64::EPSILON);
-                    let floor = least_curvature((-(-miss).ln_1p(), miss), error);
-                    curvatures[k] = (miss * (1.0 - miss)).max(floor);
-                }
-            }
-        }
+        let (blur, error) = (self.search_blur(search), self.common.units.noise.error);
+        let OnlineWork { design, by_row, .. } = &mut *self.work;
+        by_row.present.find_parabolas(design, self.setting.terms.criterion, blur, error);
     }
 
     /// Takes every step that gains more than `least_gain`. Returns whether there was any. The slopes
@@ -112,7 +91,7 @@ impl Auditor<'_> {
             design.diagonal(
                 &self.common.sample,
                 self.common.layout,
-                &by_row.curvatures,
+                &by_row.present.curvatures,
                 diagonal,
                 spare,
             );
@@ -134,18 +113,16 @@ impl Auditor<'_> {
             let earlier_length =
                 if search == Search::WholeSample { last_length } else { f64::INFINITY };
             last_length = self.choose_direction(earlier_length);
-            let mut length = self.line_search(search, 1 - half, least_gain);
+            let mut length = self.line_search(search, 1 - half, least_gain, f64::INFINITY);
             if let Some(longest) = length
                 && self.common.ridge.lasso > 0.0
                 && self.stop_at_zeros(longest)
             {
                 self.score_direction();
-                let shorter = self.line_search(search, 1 - half, least_gain);
-                length = shorter.map(|shorter| shorter.min(longest));
+                length = self.line_search(search, 1 - half, least_gain, longest);
             }
             if let Some(length) = length {
                 self.take_step(length);
-                self.differentiate(search);
                 moved = true;
                 failures = 0;
             } else {
@@ -166,7 +143,7 @@ impl Auditor<'_> {
         let n_outputs = self.common.layout.outputs;
         let inflation = self.common.inflation();
         by_row.weighted_slopes.clear();
-        for (at, slopes) in by_row.slopes.chunks(n_outputs).enumerate() {
+        for (at, slopes) in by_row.present.slopes.chunks(n_outputs).enumerate() {
             let weight =
                 inflation * design.weights[at] * search.count(&self.common.sample, at, half);
             by_row.weighted_slopes.extend(slopes.iter().map(|slope| weight * slope));
@@ -242,50 +219,54 @@ impl Auditor<'_> {
         Parabola { slope: slope / inflation, curvature: curvature / inflation }
     }
 
-    /// The best length of step for one half, if it gains more than `least_gain`.
-    fn line_search(&mut self, search: Search, half: usize, least_gain: f64) -> Option<f64> {
+    /// The best length of step for one half, if it gains more than `least_gain`. It is at most `longest`.
+    /// The trial scores are then those at the end of the step.
+    fn line_search(
+        &mut self,
+        search: Search,
+        half: usize,
+        least_gain: f64,
+        longest: f64,
+    ) -> Option<f64> {
         let prior = self.prior_along_line();
-        let ByRow { scores, slopes, curvatures, moves, .. } = &self.work.by_row;
-        let n_outputs = self.common.layout.outputs;
-        let blur = self.search_blur(search);
-        let rows = self.work.design.weighted_rows().filter_map(|(at, weight)| {
-            let weight = weight * search.count(&self.common.sample, at, half);
-            (weight > 0.0).then(|| {
-                (at * n_outputs..(at + 1) * n_outputs, self.common.sample.rows[at].target, weight)
-            })
-        });
-        let Parabola { slope: mut first_slope, mut curvature } = prior;
-        for (span, _, weight) in rows.clone() {
-            for k in span {
-                first_slope += weight * slopes[k] * moves[k];
-                curvature += weight * curvatures[k] * moves[k] * moves[k];
+        let (blur, error) = (self.search_blur(search), self.common.units.noise.error);
+        let (sample, criterion) = (&self.common.sample, self.setting.terms.criterion);
+        let OnlineWork { design, by_row, .. } = &mut *self.work;
+        let ByRow { present, trial, moves, .. } = by_row;
+        let n_outputs = criterion.n_outputs();
+        let along_line = |rows: &Scored, length: f64| {
+            let mut sum = Parabola { slope: prior.slope + length * prior.curvature, ..prior };
+            for (row, weight) in design.weighted_rows() {
+                let weight = weight * search.count(sample, row, half);
+                for at in (row * n_outputs..(row + 1) * n_outputs).filter(|_| weight > 0.0) {
+                    sum.slope += weight * rows.slopes[at] * moves[at];
+                    sum.curvature += weight * rows.curvatures[at] * moves[at] * moves[at];
+                }
             }
-        }
-        let gain = |length: f64| -0.5 * first_slope * length;
-        let newton = -first_slope / curvature;
+            sum
+        };
+        let first = along_line(present, 0.0);
+        let gain = |length: f64| -0.5 * first.slope * length;
+        let newton = -first.slope / first.curvature;
         if !(newton.is_normal() && newton > 0.0 && gain(newton) > HOPELESS * least_gain) {
             return None;
         }
-
-        let outputs = &mut self.work.noise.outputs;
-        let slope_at = |length: f64| {
-            let mut total = prior.slope + length * prior.curvature;
-            for (span, target, weight) in rows.clone() {
-                outputs.clear();
-                outputs.extend(span.clone().map(|k| scores[k] + length * moves[k]));
-                match self.setting.terms.criterion {
-                    Criterion::Scalar(loss) => {
-                        outputs[0] = Blurred { loss, target, blur }.at(outputs[0]).slope
-                    }
-                    softmax => _ = softmax.evaluate(outputs, &[target]),
-                }
-                total += weight * outputs.iter().zip(&moves[span]).map(|(g, m)| g * m).sum::<f64>();
-            }
-            total
+        let mut slope_at = |length: f64| {
+            trial.scores.clone_from(&present.scores);
+            kernel::add_scaled(&mut trial.scores, length, moves);
+            trial.evaluate(design, criterion);
+            trial.find_parabolas(design, criterion, blur, error);
+            along_line(trial, length).slope
         };
         let length =
-            root(first_slope, newton, slope_at, |_, slope| slope.abs() <= -FLAT * first_slope);
-        (gain(length) > least_gain && gain(length).is_finite()).then_some(length)
+            root(first.slope, newton, &mut slope_at, |_, slope| slope.abs() <= -FLAT * first.slope);
+        if length > longest {
+            slope_at(longest);
+        }
+        // The search follows the blurred loss. A repair must also lower the true one.
+        let is_confirmed = search == Search::WholeSample || trial.total < present.total;
+        (gain(length) > least_gain && gain(length).is_finite() && is_confirmed)
+            .then_some(length.min(longest))
     }
 
     fn take_step(&mut self, length: f64) {
@@ -301,7 +282,8 @@ impl Auditor<'_> {
                     if stops { -prior.starting_weight(slot) } else { *weight + length * entry };
             }
         }
-        kernel::add_scaled(&mut self.work.by_row.scores, length, &self.work.by_row.moves);
+        let ByRow { present, trial, .. } = &mut self.work.by_row;
+        core::mem::swap(present, trial);
     }
 
     /// Adds the penalty's slope to the gradient. A weight at zero is left with a slope only if it

@@ -3,13 +3,13 @@
 //! While the sample holds every row that counts, they are simply fitted to it. Later the sums know
 //! far more rows than the sample does, and are changed only as far as the sample can prove.
 
-use super::auditor::{Auditor, Baseline};
+use super::auditor::{Auditor, Baseline, SIGNIFICANT};
 use super::descent::{CONVERGED, Search};
 use crate::kernel;
-use crate::model::Layout;
+
 use crate::online::publish::Changed;
-use crate::online::sample::noise::Resolution;
-use crate::online::store::{SampleCurvature, Store};
+use crate::online::sample::noise::Measurement;
+use crate::online::store::SampleCurvature;
 use crate::online::work::OnlineWork;
 
 /// At the end of an epoch, the fit is repeated under the ridge and the noise that it shows, up to this many times.
@@ -27,64 +27,68 @@ const ROWS_PER_WEIGHT: f64 = 20.0;
 /// After a repair, the sample has this share in the curvature. The old sums keep the rest, as they
 /// know the columns that the sample lacks.
 const REPAIRED_SHARE: f64 = 0.5;
-/// A column with fewer values in the sample keeps its curvature in the diagonal store. The sample overstates a
-/// rare column that it happens to have, which would make its standard error too small.
-const LEAST_VALUES: usize = 4;
 
 impl Auditor<'_> {
+    /// Returns which weights have changed.
+    pub(super) fn correct_weights(&mut self, baseline: Baseline, is_exhaustive: bool) -> Changed {
+        if baseline.is_one_kind {
+            // Rows of one class say nothing about the weights. Only their curvature at the base is kept.
+            self.start_again();
+            self.differentiate(Search::WholeSample);
+            self.rebuild_curvature(1.0);
+            self.store.adopt_weights(self.common);
+            return Changed::Slots;
+        }
+        self.score_sample();
+        let measured = self.measure_noise();
+        let has_started_again = if is_exhaustive
+            || measured.is_some_and(|measured| self.has_the_rows_that_matter(measured))
+        {
+            let has_started_again = self.start_again_if_worse(baseline);
+            self.fit_sample();
+            has_started_again
+        } else {
+            let own = measured.map_or(f64::INFINITY, |measured| measured.sampling_temperature);
+            self.repair(baseline, SIGNIFICANT * own.min(baseline.sampling_temperature))
+        };
+        if has_started_again { Changed::Slots } else { Changed::Sample }
+    }
+
     fn covers_the_rows(&self) -> bool {
         self.work.design.total_weight() >= COVERED * self.common.totals.weight
     }
 
     /// Whether the rows that the sample lacks would hardly change a fit.
-    pub(super) fn has_the_rows_that_matter(&mut self) -> bool {
+    fn has_the_rows_that_matter(&self, measured: Measurement) -> bool {
         // An L1 penalty removes weights whose work others should take over, and a diagonal cannot see which.
         let needs_refit =
             self.is_final && self.common.ridge.lasso > 0.0 && !self.common.is_narrow();
         let has_ample_rows =
             self.common.sample.len() as f64 >= ROWS_PER_WEIGHT * self.common.units.determined;
         let bar = if needs_refit { LASSO_SAMPLING } else { SLIGHT_SAMPLING };
-        if !(has_ample_rows || needs_refit) {
-            return false;
-        }
-
-        self.score_sample();
-        let losses = self.common.sample_losses(self.setting, &self.work.design);
-        let measured =
-            losses.measure(&self.work.by_row.scores, Resolution::default(), &mut self.work.noise);
-        self.covers_the_rows()
-            && measured.is_some_and(|m| m.sampling_temperature <= bar * m.noise.temperature())
-    }
-
-    /// Rows of one class say nothing about the weights. Only their curvature at the base is kept.
-    pub(super) fn return_to_base(&mut self) {
-        self.start_again();
-        self.differentiate(Search::WholeSample);
-        self.rebuild_curvature(1.0, 0);
-        self.store.adopt_weights(self.common);
+        (has_ample_rows || needs_refit)
+            && self.covers_the_rows()
+            && measured.sampling_temperature <= bar * measured.noise.temperature()
     }
 
     /// Replaces the weights and the sums by those of the sample.
-    pub(super) fn fit_sample(&mut self, baseline: Baseline) {
-        self.score_sample();
-        if self.sample_loss() > baseline.loss {
-            clear_weights(self.store, self.common.layout, self.work.design.slots.iter().copied());
-            self.score_sample();
-        }
+    fn fit_sample(&mut self) {
         for fit in 0..if self.is_final { FINAL_FITS } else { 1 } {
-            if fit > 0 && self.common.sample.threshold.is_none() {
-                self.store.learn_signal(self.common);
+            if fit > 0 {
+                if self.common.sample.threshold.is_none() {
+                    self.store.learn_signal(self.common);
+                }
+                self.measure_noise();
             }
-            self.measure_noise(baseline);
             self.common.update_ridge();
             self.differentiate(Search::WholeSample);
-            self.rebuild_curvature(1.0, 0);
+            self.rebuild_curvature(1.0);
             let least_gain = CONVERGED * self.common.units.noise.temperature();
             if !self.descend(Search::WholeSample, least_gain) && fit > 0 {
                 break;
             }
         }
-        self.rebuild_curvature(1.0, 0);
+        self.rebuild_curvature(1.0);
         self.sample_gradient(Search::WholeSample, 0);
         if kernel::all_finite(&self.work.by_place.gradient) {
             self.store.take_gradient(&self.work.by_place.gradient);
@@ -93,55 +97,38 @@ impl Auditor<'_> {
         }
     }
 
-    /// Moves the weights as far as one half of the sample proposes and the other half confirms.
-    pub(super) fn repair(&mut self, baseline: Baseline) -> Changed {
-        self.score_sample();
-        let least_gain = self.measure_noise(baseline);
+    /// Moves the weights as far as one half of the sample proposes and the other half confirms. Returns
+    /// whether it had to start again.
+    fn repair(&mut self, baseline: Baseline, least_gain: f64) -> bool {
         let least_gain = least_gain.max(CONVERGED * self.common.units.noise.temperature());
         self.differentiate(Search::Halves);
-        let mut changed = Changed::Sample;
-        let mut moved = self.covers_the_rows() && self.try_descent(least_gain);
-        let mut share = REPAIRED_SHARE;
-        if self.sample_loss() > baseline.loss + self.clear_margin(baseline) {
-            self.start_again();
-            changed = Changed::Slots;
-            moved = true;
-            share = 1.0;
-        }
-        if moved {
+        let has_moved = self.covers_the_rows() && self.descend(Search::Halves, least_gain);
+        let has_started_again = self.start_again_if_worse(baseline);
+        if has_moved || has_started_again {
             // Wrong weights had the wrong curvature, and the right one makes for better steps.
-            self.measure_noise(baseline);
+            self.measure_noise();
             self.differentiate(Search::Halves);
-            self.rebuild_curvature(share, LEAST_VALUES);
-            self.try_descent(least_gain);
+            self.rebuild_curvature(if has_started_again { 1.0 } else { REPAIRED_SHARE });
+            self.descend(Search::Halves, least_gain);
             self.store.adopt_weights(self.common);
         }
-        if moved { changed } else { Changed::Nothing }
+        has_started_again
     }
 
-    /// Descends on the blurred loss, and goes back unless the true loss gains too.
-    fn try_descent(&mut self, least_gain: f64) -> bool {
-        self.score_sample();
-        let loss_before = self.sample_loss();
-        if !self.descend(Search::Halves, least_gain) {
-            return false;
+    fn start_again_if_worse(&mut self, baseline: Baseline) -> bool {
+        let is_worse = self.work.by_row.present.total > baseline.loss + self.clear_margin(baseline);
+        if is_worse {
+            self.start_again();
         }
-        if self.sample_loss() < loss_before - least_gain {
-            return true;
-        }
-        let weights_before = self.work.by_place.weights.chunks(self.work.design.n_places());
-        for (output, weights) in weights_before.enumerate() {
-            for (&slot, &weight) in self.work.design.slots.iter().zip(weights) {
-                *self.store.weight_mut(output, slot) = weight;
-            }
-        }
-        self.score_sample();
-        false
+        is_worse
     }
 
     /// Gives up all weights and sums, and goes back to the base.
     fn start_again(&mut self) {
-        clear_weights(self.store, self.common.layout, 0..self.common.columns.len());
+        for output in 0..self.common.layout.outputs {
+            (0..self.common.columns.len())
+                .for_each(|slot| *self.store.weight_mut(output, slot) = 0.0);
+        }
         self.store.forget();
         if !self.covers_the_rows() {
             let inflation = self.common.inflation();
@@ -151,27 +138,10 @@ impl Auditor<'_> {
         self.score_sample();
     }
 
-    fn sample_loss(&mut self) -> f64 {
-        self.common
-            .sample_losses(self.setting, &self.work.design)
-            .loss(&self.work.by_row.scores, &mut self.work.noise)
-    }
-
     /// Gives the sample's curvature at the present scores this `share` in the sums.
-    fn rebuild_curvature(&mut self, share: f64, least_values: usize) {
-        let OnlineWork { design, survey, by_row, curvature: spare, .. } = &mut *self.work;
-        let sample =
-            SampleCurvature { design, survey, curvatures: &by_row.curvatures, share, least_values };
+    fn rebuild_curvature(&mut self, share: f64) {
+        let OnlineWork { design, by_row, curvature: spare, .. } = &mut *self.work;
+        let sample = SampleCurvature { design, curvatures: &by_row.present.curvatures, share };
         self.store.take_curvature(self.common, sample, spare);
-    }
-}
-
-fn clear_weights(
-    store: &mut dyn Store,
-    layout: Layout,
-    slots: impl Iterator<Item = usize> + Clone,
-) {
-    for output in 0..layout.outputs {
-        slots.clone().for_each(|slot| *store.weight_mut(output, slot) = 0.0);
     }
 }

@@ -1,6 +1,7 @@
 //! When an audit is due: in its turn, or because the rows show that it should not wait.
 
 use crate::online::common::{Common, Setting};
+use crate::online::sample::kept::LEAST_ROWS;
 use crate::online::sample::noise::loss_and_slope;
 use crate::online::store::Store;
 use crate::online::work::OnlineWork;
@@ -11,8 +12,6 @@ const AUDIT_GROWTH: f64 = 1.0;
 const EARLY_AUDIT_GROWTH: f64 = 0.5;
 /// The rows are few up to this many for each column.
 const FEW_ROWS_PER_COLUMN: usize = 8;
-/// The same fraction after an audit that found nothing wrong, in a stream that never forgets.
-const CALM_AUDIT_GROWTH: f64 = 3.0;
 /// Under a short half-life, audits may be this many sample sizes apart, which bounds their cost.
 const SAMPLES_PER_AUDIT: usize = 4;
 
@@ -82,22 +81,17 @@ impl Watch {
         false
     }
 
-    /// Starts to watch afresh after an audit, which `is_calm` if it found nothing wrong.
-    pub fn reset(&mut self, common: &Common, is_calm: bool, tolerance: f64, setting: Setting) {
+    /// Starts to watch afresh after an audit.
+    pub fn reset(&mut self, common: &Common, tolerance: f64, setting: Setting) {
         let offered = common.sample.offered;
         let are_few = common.sample.threshold.is_none()
             && common.sample.len() < FEW_ROWS_PER_COLUMN * common.columns.len();
-        let growth = if are_few {
-            EARLY_AUDIT_GROWTH
-        } else if is_calm && setting.half_life.is_infinite() {
-            CALM_AUDIT_GROWTH
-        } else {
-            AUDIT_GROWTH
-        };
-        // The scales go on changing for some half-lives after an alarm, so the waits start short.
+        let growth = if are_few { EARLY_AUDIT_GROWTH } else { AUDIT_GROWTH };
+        // What has set off an alarm may well go on, so the waits then start short again.
         let calm_rows = offered.saturating_sub(self.last_alarm) as f64;
-        let affordable = calm_rows.min((SAMPLES_PER_AUDIT * common.sample.len()) as f64);
-        let wait = (growth * offered as f64).min(affordable.max(growth * setting.half_life));
+        let least = setting.half_life.min(offered.min(LEAST_ROWS as u64) as f64);
+        let most = setting.half_life.max((SAMPLES_PER_AUDIT * common.sample.len()) as f64);
+        let wait = growth * calm_rows.max(least).min(most);
         let next_audit = offered + (wait as u64).max(1);
         // Their number may double, so a steady share of sentinels costs few audits.
         let wild = common.sample.rows.iter().filter(|row| row.is_wild);

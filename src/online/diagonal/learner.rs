@@ -96,10 +96,7 @@ impl Posterior<DiagonalStore> {
             is_wild: self.inspect(work.row.centred.row(), &mut work.tally.new_values),
             loss,
             slope,
-            constant_slope: self
-                .common
-                .constant_loss_and_slope(criterion, (target, x.offset), spare)
-                .1,
+            constant_slope: self.common.constant_slope(criterion, (target, x.offset), spare),
             variance: 0.0,
         };
         let scores = [&work.row.start_scores[..], &work.row.scores];

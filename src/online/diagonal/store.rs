@@ -126,7 +126,7 @@ impl Store for DiagonalStore {
         spare: &mut CurvatureSpare,
     ) {
         let CurvatureSpare { centred, gains } = spare;
-        let SampleCurvature { design, survey, share, least_values, .. } = sample;
+        let SampleCurvature { design, share, .. } = sample;
         gains.resize(common.columns.len(), 0.0);
         for (output, own) in self.outputs.iter_mut().enumerate() {
             for (at, weight, curvature) in sample.rows(common, output) {
@@ -134,13 +134,11 @@ impl Store for DiagonalStore {
                 let chance = common.sample.chance(&common.sample.rows[at]);
                 own.add_gains(centred.row(), weight * chance * curvature, 1.0 / chance, gains);
             }
-            for (place, &slot) in design.slots.iter().enumerate() {
+            for &slot in &design.slots {
                 let cell = &mut own.cells[slot];
-                let gain = core::mem::take(&mut gains[slot]);
-                if place == 0 || survey.count(place) >= least_values {
-                    cell.curvature = (1.0 - share) * cell.curvature + share * gain;
-                    cell.time = common.totals.time;
-                }
+                cell.curvature =
+                    (1.0 - share) * cell.curvature + share * core::mem::take(&mut gains[slot]);
+                cell.time = common.totals.time;
                 cell.ridge = common.prior(output).ridge(slot);
             }
         }

@@ -3,10 +3,12 @@
 //! If many rows' steps are taken at once, columns that occur together overshoot, since each corrects
 //! the same error. Such steps are therefore held back where they would move the sample's scores.
 
+use core::convert::Infallible;
+
 use crate::data::Row;
-use crate::kernel;
+use crate::numeric::conjugate::{self, Residual};
 use crate::online::common::Setting;
-use crate::online::diagonal::cells::Diagonal;
+use crate::online::diagonal::cells::{Cell, Diagonal};
 use crate::online::diagonal::frozen::FrozenSums;
 use crate::online::diagonal::store::DiagonalStore;
 use crate::online::posterior::Posterior;
@@ -114,38 +116,34 @@ impl Anchors {
         let Self { rows, scores } = self;
         let mut counts = vec![0; store.cells.len()];
         rows.features().iter().for_each(|&slot| counts[slot] += 1);
-        let moves =
-            |&slot: &usize| counts[slot] >= LEAST_VALUES && is_free(slot, store.cells[slot].weight);
-        let moving = Vec::from_iter((0..counts.len()).filter(moves));
-        let mut variances = vec![0.0; counts.len()];
-        moving.iter().for_each(|&slot| variances[slot] = store.cells[slot].variance());
-
-        let mut residual =
-            Vec::from_iter((0..rows.len()).map(|at| store.predict(rows.row(at)) - scores[at]));
-        let mut direction = residual.clone();
-        let mut image = vec![0.0; counts.len()];
-        let mut square = kernel::dot(&residual, &residual);
-        let goal = SOLVED * square;
-        for _ in 0..MAX_STEPS {
-            for (at, entry) in direction.iter().enumerate() {
+        let variance = |(slot, cell): (usize, &Cell)| {
+            if counts[slot] >= LEAST_VALUES && is_free(slot, cell.weight) {
+                cell.variance()
+            } else {
+                0.0
+            }
+        };
+        let variances = Vec::from_iter(store.cells.iter().enumerate().map(variance));
+        let weights_for = |beta: &[f64]| {
+            let mut weights = vec![0.0; variances.len()];
+            for (at, entry) in beta.iter().enumerate() {
                 rows.row(at)
                     .iter()
-                    .for_each(|(slot, z)| image[slot] += entry * z * variances[slot]);
+                    .for_each(|(slot, z)| weights[slot] += entry * z * variances[slot]);
             }
-            let product =
-                Vec::from_iter((0..rows.len()).map(|at| direction[at] + rows.row(at).dot(&image)));
-            let length = square / kernel::dot(&direction, &product);
-            if square <= goal || !length.is_finite() {
-                return;
-            }
-            for &slot in &moving {
-                store.cells[slot].weight -= length * core::mem::take(&mut image[slot]);
-            }
-            kernel::add_scaled(&mut residual, -length, &product);
-            let last_square = core::mem::replace(&mut square, kernel::dot(&residual, &residual));
-            for (entry, residual) in direction.iter_mut().zip(&residual) {
-                *entry = residual + square / last_square * *entry;
-            }
-        }
+            weights
+        };
+        let times = |beta: &[f64]| {
+            let weights = weights_for(beta);
+            Ok::<_, Infallible>(Vec::from_iter(
+                (0..rows.len()).map(|at| beta[at] + rows.row(at).dot(&weights)),
+            ))
+        };
+        let gradient =
+            Vec::from_iter((0..rows.len()).map(|at| scores[at] - store.predict(rows.row(at))));
+        let is_solved = |left: Residual| left.size <= SOLVED * left.first_size;
+        let Ok((beta, _)) = conjugate::solve(&gradient, times, |_| (), is_solved, MAX_STEPS);
+        let moves = store.cells.iter_mut().zip(weights_for(&beta));
+        moves.filter(|(_, by)| by.is_finite()).for_each(|(cell, by)| cell.weight -= by);
     }
 }

@@ -13,11 +13,11 @@ use crate::numeric::parallel;
 use crate::objective::Criterion;
 use crate::online::common::{Common, Setting};
 use crate::online::counting::{Run, compare_with_start};
-use crate::online::row::parabola::{Blurred, Parabola};
+use crate::online::row::parabola::{BLOCK_ROWS, Blurred, Parabola, smooth_parabolas};
 use crate::online::sample::kept::uniform;
-use crate::online::sample::noise::loss_and_slope;
+
 use crate::online::sample::tally::{RowOutcome, RowTally};
-use crate::online::work::BLOCK_ROWS;
+
 use crate::portable::*;
 
 /// A row's chance of adding curvature, for each unit of its leverage.
@@ -270,21 +270,21 @@ impl RoundStart<'_> {
         let blur = self.common.blur_rule();
         for at in 0..n_rows {
             work.estimates[at] += work.new_variances[at];
-            work.blurs[at] = Blurred::widened(blur(work.estimates[at]), work.predictions[at]);
-            work.low_slopes[at] = work.predictions[at] - work.blurs[at];
-            work.high_slopes[at] = work.predictions[at] + work.blurs[at];
+            work.blurs[at] = blur(work.estimates[at]);
         }
-        let differentiate = |points: &mut [f64; BLOCK_ROWS]| {
-            loss.differentiate_block(&mut points[..n_rows], &work.own_targets)
-        };
-        differentiate(&mut work.low_slopes);
-        differentiate(&mut work.high_slopes);
+        let slopes = &mut work.slopes[..n_rows];
         if n_outputs > 1 {
-            work.slopes = work.predictions;
-            differentiate(&mut work.slopes);
+            slopes.copy_from_slice(&work.predictions[..n_rows]);
+            loss.differentiate_block(slopes, &work.own_targets);
         } else {
-            work.slopes[..n_rows].copy_from_slice(&work.derivatives[..n_rows]);
+            slopes.copy_from_slice(&work.derivatives[..n_rows]);
         }
+        smooth_parabolas(
+            loss,
+            [&work.predictions, &work.own_targets, &work.blurs],
+            slopes,
+            &mut work.curvatures,
+        );
 
         let thinning = self.thinning(run.setting);
         let first_step = self.common.totals.steps + run.rows_before + 1;
@@ -294,8 +294,7 @@ impl RoundStart<'_> {
         };
         let mut are_all_plain = true;
         for at in 0..n_rows {
-            let slopes = [work.low_slopes[at], work.slopes[at], work.high_slopes[at]];
-            let parabola = Parabola::through_slopes(slopes, work.blurs[at]);
+            let parabola = Parabola { slope: work.slopes[at], curvature: work.curvatures[at] };
             let added =
                 thinning.apply(parabola, work.grown_weights[at], work.estimates[at], draw(at));
             work.slopes[at] = added.slope;
@@ -381,7 +380,7 @@ impl RoundStart<'_> {
     ) -> f64 {
         let n_rows = block.len().min(BLOCK_ROWS);
         let n_outputs = self.common.layout.outputs;
-        let constant_slopes = &mut work.low_slopes[..n_rows];
+        let constant_slopes = &mut work.constant_slopes[..n_rows];
         match run.setting.terms.criterion {
             Criterion::Scalar(loss) => {
                 constant_slopes.fill(self.common.constant[0]);
@@ -390,17 +389,15 @@ impl RoundStart<'_> {
             }
             softmax => {
                 for (slope, &target) in constant_slopes.iter_mut().zip(&work.targets) {
-                    *slope =
-                        loss_and_slope(softmax, &self.common.constant, target, &mut work.spare).1;
+                    *slope = self.common.constant_slope(softmax, (target, 0.0), &mut work.spare);
                 }
             }
         }
 
         if n_outputs == 1 {
-            work.high_slopes[..n_rows].copy_from_slice(&work.derivatives[..n_rows]);
+            work.slopes[..n_rows].copy_from_slice(&work.derivatives[..n_rows]);
         } else {
-            for (slope, all) in work.high_slopes.iter_mut().zip(work.derivatives.chunks(n_outputs))
-            {
+            for (slope, all) in work.slopes.iter_mut().zip(work.derivatives.chunks(n_outputs)) {
                 *slope = all.iter().fold(0.0, |largest, slope| slope.abs().max(largest));
             }
         }
@@ -411,8 +408,8 @@ impl RoundStart<'_> {
             growth: work.growths[at],
             is_wild: work.is_wild[at],
             loss: work.losses[at],
-            slope: work.high_slopes[at].abs(),
-            constant_slope: work.low_slopes[at].abs(),
+            slope: work.slopes[at].abs(),
+            constant_slope: work.constant_slopes[at].abs(),
             variance: per_output * work.variances[at],
         };
 

@@ -2,8 +2,8 @@
 
 use crate::kernel;
 use crate::model::Layout;
+use crate::online::row::parabola::BLOCK_ROWS;
 use crate::online::row::parabola::ClassTotal;
-use crate::online::work::BLOCK_ROWS;
 use crate::portable::*;
 
 /// The numbers of one block of rows, for the full store.
@@ -21,6 +21,8 @@ pub struct BlockWork {
     pub growths: [f64; BLOCK_ROWS],
     pub is_wild: [bool; BLOCK_ROWS],
     pub losses: [f64; BLOCK_ROWS],
+    /// The loss's slope at the best constant.
+    pub constant_slopes: [f64; BLOCK_ROWS],
     /// The part of `xᵀPx` that columns which are not admitted yet add.
     pub new_variances: [f64; BLOCK_ROWS],
     /// That of the `moved_scores`.
@@ -41,9 +43,6 @@ pub struct BlockWork {
     /// The estimate of `xᵀPx`.
     pub estimates: [f64; BLOCK_ROWS],
     pub blurs: [f64; BLOCK_ROWS],
-    /// The loss's slopes at the two ends of the blur.
-    pub low_slopes: [f64; BLOCK_ROWS],
-    pub high_slopes: [f64; BLOCK_ROWS],
     /// The parabola that the row adds.
     pub slopes: [f64; BLOCK_ROWS],
     pub curvatures: [f64; BLOCK_ROWS],

@@ -9,7 +9,8 @@ use crate::online::common::Setting;
 use crate::online::counting::Run;
 use crate::online::posterior::Posterior;
 use crate::online::publish::Changed;
-use crate::online::work::{BLOCK_ROWS, OnlineWork};
+use crate::online::row::parabola::BLOCK_ROWS;
+use crate::online::work::OnlineWork;
 
 /// A round is checked up to this many times for a reason to end it early.
 const CHECKS_PER_ROUND: u64 = 32;

@@ -7,9 +7,9 @@ use crate::data::Row;
 use crate::kernel;
 use crate::model::Layout;
 use crate::online::common::Common;
+use crate::online::row::parabola::BLOCK_ROWS;
 use crate::online::row::prior::Prior;
 use crate::online::store::{CurvatureSpare, SampleCurvature, Store};
-use crate::online::work::BLOCK_ROWS;
 use crate::portable::*;
 
 #[derive(Clone, Debug)]

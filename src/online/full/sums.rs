@@ -2,17 +2,14 @@
 
 use crate::kernel;
 use crate::numeric::triangle::Triangle;
+use crate::online::row::columns::NARROW_WIDTH;
 use crate::portable::*;
 
 /// Dense rows are added to the curvature in blocks of this many.
 const GRAM_ROWS: usize = 32;
 /// A row is sparse if at most one value in this many is not zero. It is then faster to add by itself
 /// than in a block.
-const SPARSE_ROW: usize = 12;
-/// The most non-zeros in a sparse row. That keeps their list on the stack.
-const MOST_NON_ZEROS: usize = 64;
-/// A shorter row always goes into a block, where it costs little.
-const LEAST_SPARSE_WIDTH: usize = 48;
+const SPARSE_ROW: usize = 6;
 
 /// A sum of parabolas, by its gradient at the present weights and its curvature.
 #[derive(Clone, Debug)]
@@ -69,8 +66,8 @@ impl RoundSum {
     #[inline(always)]
     pub fn add_curvature(&mut self, x: &[f64], curvature: f64) {
         let sum = &mut self.sum.curvature;
-        let non_zeros = || x.iter().map(|&value| usize::from(value != 0.0)).sum::<usize>();
-        if x.len() > LEAST_SPARSE_WIDTH && non_zeros() <= MOST_NON_ZEROS.min(x.len() / SPARSE_ROW) {
+        let non_zeros = x.iter().map(|&value| usize::from(value != 0.0)).sum::<usize>();
+        if SPARSE_ROW * non_zeros <= x.len() {
             return add_sparse(sum, x, curvature);
         }
         let root = curvature.sqrt();
@@ -104,7 +101,7 @@ impl RoundSum {
 }
 
 fn add_sparse(sum: &mut Triangle, x: &[f64], curvature: f64) {
-    let mut slots = [0; MOST_NON_ZEROS + 1];
+    let mut slots = [0; NARROW_WIDTH / SPARSE_ROW + 2];
     let mut count = 0;
     for (slot, &value) in x.iter().enumerate() {
         // It has no branch, which could not be predicted.

@@ -9,7 +9,7 @@ use crate::model::Layout;
 use crate::portable::*;
 
 /// The most features in a narrow model, which gets the full store. Its steps cost O(d²).
-const NARROW_WIDTH: usize = 512;
+pub const NARROW_WIDTH: usize = 512;
 /// The most entries in the curvature matrices of a narrow model, over all its outputs.
 const NARROW_ENTRIES: usize = 1 << 22;
 /// The square of a smaller value would underflow, so it counts as zero.

@@ -5,8 +5,10 @@ use crate::loss::{LogisticLoss, Loss};
 use crate::objective::Criterion;
 use crate::portable::*;
 
+/// The most rows that are worked on at once. Their numbers then fit the first-level cache.
+pub const BLOCK_ROWS: usize = 32;
 /// The implicit step is solved to this fraction of its length, or of the blur if that is shorter.
-const ACCURACY: f64 = 1e-3;
+const ACCURACY: f64 = 1e-2;
 /// The blur is at least this fraction of the prediction, so that rounding does not erase it.
 const LEAST_BLUR: f64 = 1e-12;
 /// The minimum of a row's parabola is at most this many of the row's errors away.
@@ -31,7 +33,7 @@ impl Parabola {
     /// to either side. The slope is the loss's own, as an average would bias a log link. It is NaN if the
     /// loss is not smooth there.
     #[inline(always)]
-    pub fn through_slopes([low, middle, high]: [f64; 3], blur: f64) -> Self {
+    fn through_slopes([low, middle, high]: [f64; 3], blur: f64) -> Self {
         let bend = 0.5 * (low + high) - middle;
         let is_smooth = bend.abs() <= SMOOTH * (high - low);
         Self {
@@ -39,6 +41,37 @@ impl Parabola {
             curvature: (high - low) / (2.0 * blur),
         }
     }
+}
+
+/// [`Blurred::at`] for a block of rows. `slopes` comes with the loss's derivatives at the predictions.
+/// A row's slope becomes NaN if its loss is not smooth within its blur.
+#[inline(always)]
+pub fn smooth_parabolas(
+    loss: &dyn Loss,
+    [predictions, targets, blurs]: [&[f64]; 3],
+    slopes: &mut [f64],
+    curvatures: &mut [f64],
+) {
+    let n_rows = slopes.len().min(BLOCK_ROWS);
+    let (predictions, blurs, curvatures) =
+        (&predictions[..n_rows], &blurs[..n_rows], &mut curvatures[..n_rows]);
+    let blur = |at: usize| widened(blurs[at], predictions[at]);
+    let (mut low, mut high) = ([0.0; BLOCK_ROWS], [0.0; BLOCK_ROWS]);
+    for at in 0..n_rows {
+        (low[at], high[at]) = (predictions[at] - blur(at), predictions[at] + blur(at));
+    }
+    loss.differentiate_block(&mut low[..n_rows], targets);
+    loss.differentiate_block(&mut high[..n_rows], targets);
+    for at in 0..n_rows {
+        let parabola = Parabola::through_slopes([low[at], slopes[at], high[at]], blur(at));
+        (slopes[at], curvatures[at]) = (parabola.slope, parabola.curvature);
+    }
+}
+
+/// A blur that is wide enough to survive the rounding of `prediction`.
+#[inline(always)]
+fn widened(blur: f64, prediction: f64) -> f64 {
+    blur.max(LEAST_BLUR * prediction.abs())
 }
 
 /// One row's implicit step.
@@ -78,12 +111,6 @@ impl<'a> Blurred<'a> {
         }
     }
 
-    /// A blur that is wide enough to survive the rounding of `prediction`.
-    #[inline(always)]
-    pub fn widened(blur: f64, prediction: f64) -> f64 {
-        blur.max(LEAST_BLUR * prediction.abs())
-    }
-
     /// The step of a row whose `xᵀPx` is `variance`. It is all zeros if the numbers overflow.
     pub fn step(self, prediction: f64, weight: f64, variance: f64, typical_error: f64) -> RowStep {
         let (moved, curvature) = self.implicit_step(prediction, weight * variance);
@@ -100,7 +127,7 @@ impl<'a> Blurred<'a> {
 
     /// The parabola that touches this loss at `prediction`.
     pub fn at(self, prediction: f64) -> Parabola {
-        let blur = Self::widened(self.blur, prediction);
+        let blur = widened(self.blur, prediction);
         let low = prediction - blur;
         let high = prediction + blur;
         // Slopes are cheaper than values, and are enough where the loss is smooth.
@@ -141,6 +168,7 @@ impl<'a> Blurred<'a> {
 /// The least curvature that a row contributes. Even on a straight part of the loss it must add
 /// some, or the weights would never settle. The row's parabola then has its minimum a few errors
 /// away. That error is the row's own, or `typical_error` if that is larger.
+#[inline(always)]
 pub fn least_curvature((value, slope): (f64, f64), typical_error: f64) -> f64 {
     slope.abs() / (TURNING_ERRORS * typical_error.max(value / slope.abs()))
 }

@@ -20,6 +20,7 @@ pub struct Design {
     pub origins: Vec<f64>,
     /// The weight that each row stands for. It is zero for a row that is left out.
     pub weights: Vec<f64>,
+    pub targets: Vec<f64>,
     /// Each slot's place while the design is being built, and otherwise all zero.
     place_of_slot: Vec<u32>,
 }
@@ -30,6 +31,7 @@ impl Design {
         kernel::reserve(&mut self.places, n_values);
         kernel::reserve(&mut self.origins, n_places);
         kernel::reserve(&mut self.weights, MAX_ROWS);
+        kernel::reserve(&mut self.targets, MAX_ROWS);
         kernel::reserve(&mut self.place_of_slot, n_slots);
     }
 
@@ -40,7 +42,7 @@ impl Design {
         columns: &Columns,
         required: impl Iterator<Item = usize>,
     ) {
-        let Self { slots, places, place_of_slot, weights, .. } = self;
+        let Self { slots, places, place_of_slot, weights, targets, .. } = self;
         place_of_slot.resize(columns.len(), 0);
         slots.clear();
         slots.push(0);
@@ -57,6 +59,8 @@ impl Design {
         slots.iter().for_each(|&slot| place_of_slot[slot] = 0);
         weights.clear();
         weights.extend(sample.rows.iter().map(|row| sample.represented_weight(row)));
+        targets.clear();
+        targets.extend(sample.rows.iter().map(|row| row.target));
     }
 
     pub fn n_places(&self) -> usize {
@@ -65,6 +69,11 @@ impl Design {
 
     pub fn total_weight(&self) -> f64 {
         self.weights.iter().sum()
+    }
+
+    /// Estimates a sum over all rows from its terms on the kept ones.
+    pub fn sum(&self, by_row: &[f64]) -> f64 {
+        self.weighted_rows().map(|(row, weight)| weight * by_row[row]).sum()
     }
 
     /// The rows that count, each with its weight.

@@ -3,5 +3,6 @@
 pub mod design;
 pub mod kept;
 pub mod noise;
+pub mod scored;
 pub mod survey;
 pub mod tally;

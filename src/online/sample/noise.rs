@@ -2,8 +2,10 @@
 
 use super::design::Design;
 use super::kept::Sample;
+use super::scored::Scored;
 use super::survey::quantile;
-use crate::loss::{Loss, into_probabilities};
+use crate::kernel;
+use crate::loss::Loss;
 use crate::objective::Criterion;
 use crate::online::row::root::root;
 use crate::portable::*;
@@ -60,7 +62,7 @@ pub struct Measurement {
     pub is_one_kind: bool,
 }
 
-/// The sample's rows under a loss. Scores have an entry for each output of each row.
+/// The sample's rows under a loss.
 #[derive(Clone, Copy)]
 pub struct SampleLoss<'a> {
     pub sample: &'a Sample,
@@ -96,45 +98,33 @@ pub fn loss_and_slope(
 }
 
 impl SampleLoss<'_> {
-    fn scores_of<'s>(&self, scores: &'s [f64], row: usize) -> &'s [f64] {
-        let n_outputs = self.criterion.n_outputs();
-        &scores[row * n_outputs..][..n_outputs]
-    }
-
-    pub fn row_loss(&self, scores: &[f64], row: usize, spare: &mut NoiseSpare) -> f64 {
-        let target = self.sample.rows[row].target;
-        loss_and_slope(self.criterion, self.scores_of(scores, row), target, &mut spare.outputs).0
-    }
-
-    /// The estimated total loss of all rows. It is infinite if any is not a number.
-    pub fn loss(&self, scores: &[f64], spare: &mut NoiseSpare) -> f64 {
-        let rows = self.design.weighted_rows();
-        let total: f64 = rows.map(|(row, weight)| weight * self.row_loss(scores, row, spare)).sum();
-        if total.is_nan() { f64::INFINITY } else { total }
-    }
-
-    /// Measures the errors of `scores`. It gives `None` if every row is fitted exactly, or if the
+    /// Measures the errors of some scores. It gives `None` if every row is fitted exactly, or if the
     /// numbers overflow.
     pub fn measure(
         &self,
-        scores: &[f64],
+        scored: &Scored,
         resolution: Resolution,
         spare: &mut NoiseSpare,
     ) -> Option<Measurement> {
-        let NoiseSpare { outputs, errors, slopes, numbers } = spare;
+        let NoiseSpare { errors, slopes, numbers, .. } = spare;
         errors.clear();
         slopes.clear();
+        let n_outputs = self.criterion.n_outputs();
         for (row, _) in self.design.weighted_rows() {
-            let scores = self.scores_of(scores, row);
-            let target = self.sample.rows[row].target;
-            let (value, slope) = loss_and_slope(self.criterion, scores, target, outputs);
-            let (error, slope) = match self.criterion {
-                _ if slope == 0.0 => (0.0, 0.0),
-                Criterion::Scalar(loss) => (error_of(loss, scores[0], target), slope),
-                _ => (value / slope, slope),
+            let (score, value) = (scored.scores[row * n_outputs], scored.losses[row]);
+            let derivatives = &scored.derivatives[row * n_outputs..][..n_outputs];
+            let slope = derivatives.iter().fold(0.0, |largest, slope| slope.abs().max(largest));
+            let error = match self.criterion {
+                _ if slope == 0.0 => 0.0,
+
+                Criterion::Scalar(loss) => {
+                    error_of(loss, [score, self.design.targets[row]], (value, derivatives[0]))
+                }
+                // A softmax's mean slope equals its mean curvature, however many classes there are.
+                _ => 1.0,
             };
             errors.push(error);
-            slopes.push(if error > resolution.exact.max(EXACT * scores[0].abs()) {
+            slopes.push(if error > resolution.exact.max(EXACT * score.abs()) {
                 slope
             } else {
                 0.0
@@ -167,20 +157,25 @@ impl SampleLoss<'_> {
         })
     }
 
-    /// Adds the best `shift` to each output's `scores` if they `may_shift`, and measures them.
+    /// Adds the best `shift` to each output's scores if they `may_shift`. Then evaluates and measures them.
     ///
     /// Rows of one class have ever smaller errors as the shift grows, which says nothing about the
     /// rows to come. Their noise is therefore that of the row which has yet to come.
     pub fn shift_to_best(
         &self,
-        scores: &mut [f64],
+        scored: &mut Scored,
         may_shift: bool,
         shift: &mut [f64],
         spare: &mut NoiseSpare,
     ) -> Measurement {
         shift.fill(0.0);
-        let magnitude = if may_shift { self.best_shift(scores, shift, spare) } else { Some(0.0) };
-        scores.iter_mut().zip(shift.iter().cycle()).for_each(|(score, shift)| *score += shift);
+        let magnitude = if may_shift { self.best_shift(scored, shift, spare) } else { Some(0.0) };
+        scored
+            .scores
+            .iter_mut()
+            .zip(shift.iter().cycle())
+            .for_each(|(score, shift)| *score += shift);
+        scored.evaluate(self.design, self.criterion);
         let Some(size) = magnitude else {
             let half_a_row = self.half_a_row();
             return Measurement {
@@ -191,8 +186,8 @@ impl SampleLoss<'_> {
             };
         };
         let resolution = Resolution { exact: EXACT * size, ..Resolution::default() };
-        self.measure(scores, resolution, spare).unwrap_or_else(|| {
-            let noise = self.noise_of_exact_fit(scores[0]);
+        self.measure(scored, resolution, spare).unwrap_or_else(|| {
+            let noise = self.noise_of_exact_fit(scored.scores[0]);
             Measurement {
                 noise,
                 mean_slope: noise.slope,
@@ -225,29 +220,33 @@ impl SampleLoss<'_> {
     /// Finds the `shift` of each output's `scores` that has the least loss. Returns the size of the
     /// numbers in the search, or `None` if no shift is best, as for rows of one class. In that
     /// case the shift goes as far as half a row of another class would let it (Jeffreys, 1946).
-    fn best_shift(&self, scores: &[f64], shift: &mut [f64], spare: &mut NoiseSpare) -> Option<f64> {
+    fn best_shift(
+        &self,
+        scored: &mut Scored,
+        shift: &mut [f64],
+        spare: &mut NoiseSpare,
+    ) -> Option<f64> {
+        scored.evaluate(self.design, self.criterion);
         let Criterion::Scalar(loss) = self.criterion else {
-            return self.best_class_shifts(scores, shift, spare);
+            return self.best_class_shifts(&scored.derivatives, shift, &mut spare.numbers);
         };
-        let rows = self.design.weighted_rows();
-        let rows = rows.map(|(row, weight)| (scores[row], self.sample.rows[row].target, weight));
-        let slope_at = |shift: f64| -> f64 {
-            rows.clone().map(|(score, y, weight)| weight * loss.derivative(score + shift, y)).sum()
-        };
-        let errors = rows.clone().map(|(score, target, _)| {
-            let (value, slope) = loss.value_and_derivative(score, target);
-            (value / slope).abs()
-        });
-        let guess = quantile(&mut spare.numbers, errors.filter(|error| error.is_normal()), 0.5);
-        let guess = guess.unwrap_or(1.0);
-        let first_slope = slope_at(0.0);
-        shift[0] = 0.0;
+        let Scored { scores, derivatives, losses, .. } = scored;
+        let errors =
+            self.design.weighted_rows().map(|(row, _)| (losses[row] / derivatives[row]).abs());
+        let guess = quantile(&mut spare.numbers, errors.filter(|error| error.is_normal()), 0.5)
+            .unwrap_or(1.0);
+        let first_slope = self.design.sum(derivatives);
         if first_slope == 0.0 || first_slope.is_nan() {
             return Some(guess);
         }
 
         let direction = -first_slope.signum();
-        let rising = |length: f64| direction * slope_at(direction * length);
+        let mut rising = |length: f64| {
+            derivatives.clear();
+            derivatives.extend(scores.iter().map(|score| score + direction * length));
+            loss.differentiate_block(derivatives, &self.design.targets);
+            direction * self.design.sum(derivatives)
+        };
         let far_slope = rising(OUT_OF_REACH * guess);
         let has_best = far_slope > 0.0 || far_slope.is_nan();
         let (total, half_a_row) = (self.design.total_weight(), self.half_a_row());
@@ -265,27 +264,23 @@ impl SampleLoss<'_> {
     /// One step of iterative scaling, which is exact if the scores are the same in every row.
     fn best_class_shifts(
         &self,
-        scores: &[f64],
+        derivatives: &[f64],
         shift: &mut [f64],
-        spare: &mut NoiseSpare,
+        excess: &mut Vec<f64>,
     ) -> Option<f64> {
         let half_a_row = 0.5 * self.design.total_weight() / self.sample.offered as f64;
-        let NoiseSpare { outputs, numbers: expected, .. } = spare;
-        expected.clear();
-        expected.resize(shift.len(), half_a_row);
+        // A class's derivatives add up to the rows that it is expected to have, less those that it has.
+        excess.clear();
+        excess.resize(shift.len(), 0.0);
         shift.fill(half_a_row);
         for (row, weight) in self.design.weighted_rows() {
-            outputs.clear();
-            outputs.extend(self.scores_of(scores, row));
-            into_probabilities(outputs);
-            expected.iter_mut().zip(&*outputs).for_each(|(sum, chance)| *sum += weight * chance);
-            shift[(self.sample.rows[row].target as usize).min(outputs.len() - 1)] += weight;
+            kernel::add_scaled(excess, weight, &derivatives[row * shift.len()..][..shift.len()]);
+            shift[(self.design.targets[row] as usize).min(excess.len() - 1)] += weight;
         }
         let n_classes_seen = shift.iter().filter(|&&seen| seen > half_a_row).count();
-        shift
-            .iter_mut()
-            .zip(&*expected)
-            .for_each(|(seen, expected)| *seen = (*seen / expected).ln());
+        for (seen, excess) in shift.iter_mut().zip(&*excess) {
+            *seen = (*seen / (*seen + excess).max(half_a_row)).ln();
+        }
         (n_classes_seen > 1).then_some(0.0)
     }
 }
@@ -294,8 +289,7 @@ impl SampleLoss<'_> {
 ///
 /// The loss over its slope is such a distance, if the loss is zero at its minimum. A loss with
 /// another minimum has that guess corrected to within a factor of two.
-fn error_of(loss: &dyn Loss, prediction: f64, target: f64) -> f64 {
-    let (value, slope) = loss.value_and_derivative(prediction, target);
+fn error_of(loss: &dyn Loss, [prediction, target]: [f64; 2], (value, slope): (f64, f64)) -> f64 {
     let is_still_steep = |distance: f64| {
         loss.derivative(prediction - distance.copysign(slope), target) / slope > 0.5
     };

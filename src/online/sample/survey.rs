@@ -75,11 +75,6 @@ impl SampleColumns {
         }
     }
 
-    /// The number of rows that have a value at this place, which is not 0.
-    pub fn count(&self, place: usize) -> usize {
-        self.ends[place] - self.ends[place - 1]
-    }
-
     /// Describes the column at `place`, in a sample of `n_rows` rows and this `total` weight. Only
     /// a column that `may_shift`, and that is mostly not zero, gets an origin.
     pub fn summarize(

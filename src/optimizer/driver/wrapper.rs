@@ -1,8 +1,9 @@
 //! The methods of a public optimizer that is a [`Stochastic`](super::Stochastic) inside.
 
-/// Implements `Optimizer` for a tuple struct around one. `$join` starts an epoch on a cluster.
+/// Implements `Optimizer` for a tuple struct around one. `$join` starts an epoch on a cluster. `$shortcut` may
+/// take an epoch's place, by returning its result.
 macro_rules! forward_optimizer {
-    ([$($generics:tt)*] $name:ty, $join:expr) => {
+    ([$($generics:tt)*] $name:ty, $join:expr $(, $shortcut:expr)?) => {
         impl<M: Model, $($generics)*> Optimizer<M> for $name {
             fn epoch(
                 &mut self,
@@ -10,6 +11,9 @@ macro_rules! forward_optimizer {
                 data: &dyn Source<M::Scalar>,
                 loss: &dyn Objective,
             ) -> Result<Epoch> {
+                $(if let Some(epoch) = $shortcut(&mut self.0, model, data, loss) {
+                    return epoch;
+                })?
                 self.0.lone_epoch(model, data, loss, $join)
             }
 

@@ -1,7 +1,6 @@
-//! Preconditioned conjugate gradients (Hestenes and Stiefel, 1952), which solve for a Newton step
-//! from products with the Hessian.
+//! Preconditioned conjugate gradients (Hestenes and Stiefel, 1952), which solve a linear system
+//! from products with its matrix.
 
-use crate::error::Result;
 use crate::kernel::{add_scaled, dot};
 use crate::portable::*;
 
@@ -19,13 +18,13 @@ pub struct Residual<'a> {
 
 /// Moves towards the `x` with `times(x) = −gradient` until it is `done`, by at least one product
 /// and at most `max_products`. Returns `x` and the number of products.
-pub fn solve(
+pub fn solve<E>(
     gradient: &[f64],
-    times: impl Fn(&[f64]) -> Result<Vec<f64>>,
+    times: impl Fn(&[f64]) -> Result<Vec<f64>, E>,
     precondition: impl Fn(&mut [f64]),
     done: impl Fn(Residual) -> bool,
     max_products: usize,
-) -> Result<(Vec<f64>, usize)> {
+) -> Result<(Vec<f64>, usize), E> {
     let mut residual: Vec<f64> = gradient.iter().map(|slope| -slope).collect();
     let mut solution = vec![0.0; gradient.len()];
     let mut direction = residual.clone();
@@ -62,7 +61,7 @@ pub fn solve(
 mod tests {
     #[test]
     fn a_singular_system_is_solved_in_as_many_products_as_its_rank() {
-        let times = |x: &[f64]| Ok(vec![x[0] + x[1], x[0] + x[1], 5.0 * x[2]]);
+        let times = |x: &[f64]| Ok::<_, ()>(vec![x[0] + x[1], x[0] + x[1], 5.0 * x[2]]);
         let solved = super::solve(&[-2.0, -2.0, 10.0], times, |_| (), |r| r.size < 1e-20, 9);
         let (x, products) = solved.unwrap();
         assert!(x.iter().zip([1.0, 1.0, -2.0]).all(|(a, b)| (a - b).abs() < 1e-12), "{x:?}");
