@@ -16,7 +16,7 @@ use network::{Network, clouds};
 use talweg::io::Csv;
 use talweg::nalgebra::{DMatrix, DVectorView, DVectorViewMut, Vector2};
 use talweg::prelude::*;
-use talweg::{Result, synthetic};
+use talweg::{EarlyStopping, Result, synthetic};
 
 const RATES: [f64; 9] = [1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3, 3.0];
 const BATCH_SIZE: usize = 32;
@@ -25,8 +25,8 @@ const SEEDS: u64 = 2;
 const UPDATES: usize = 5000;
 const LEAST_EPOCHS: usize = 5;
 const MAX_EPOCHS: usize = 100;
-/// Longer runs overfit a small table of classes, and then only show which step size learns least.
-const CLASS_TABLE_EPOCHS: usize = 10;
+/// On a table of classes, both sides stop early. They wait this many epochs for a better held-out loss.
+const PATIENCE: usize = 10;
 
 /// `a·(1 − exp(−b·x))`, whose two parameters differ by six orders of magnitude.
 struct Saturation(Vector2<f64>);
@@ -62,12 +62,12 @@ fn compare<M: Model<Scalar = f64>>(
     data: &Dataset,
     loss: &dyn Objective,
 ) -> Result<f64> {
-    compare_within(MAX_EPOCHS, name, untrained, data, loss)
+    compare_stopping(false, name, untrained, data, loss)
 }
 
 /// Prints one problem's line, and returns `SelfTuning`'s ratio.
-fn compare_within<M: Model<Scalar = f64>>(
-    max_epochs: usize,
+fn compare_stopping<M: Model<Scalar = f64>>(
+    stops_early: bool,
     name: &str,
     untrained: impl Fn(u64) -> M,
     data: &Dataset,
@@ -75,11 +75,16 @@ fn compare_within<M: Model<Scalar = f64>>(
 ) -> Result<f64> {
     let (training, test) = data.split(0.2, 0)?;
     let batches = training.n_rows().div_ceil(BATCH_SIZE);
-    let epochs = (UPDATES / batches).clamp(LEAST_EPOCHS, max_epochs);
+    let epochs =
+        if stops_early { MAX_EPOCHS } else { (UPDATES / batches).clamp(LEAST_EPOCHS, MAX_EPOCHS) };
     let held_out = |optimizer: &dyn Fn(u64) -> Box<dyn Optimizer<M>>| {
         let run = |seed| {
             let mut model = untrained(seed);
-            let outcome = optimizer(seed).fit(&mut model, &training, loss, epochs);
+            let mut optimizer = match stops_early {
+                true => EarlyStopping::new(optimizer(seed), &test, PATIENCE).boxed(),
+                false => optimizer(seed),
+            };
+            let outcome = optimizer.fit(&mut model, &training, loss, epochs);
             outcome.and_then(|_| model.loss(&test, loss)).unwrap_or(f64::INFINITY)
         };
         (0..SEEDS).map(run).sum::<f64>() / SEEDS as f64
@@ -212,10 +217,9 @@ fn from_file(path: &str, has_classes: bool) -> Result<Vec<f64>> {
     };
     let loss: &dyn Objective = if has_classes { &Softmax::new(outputs) } else { &SquaredLoss };
     let name = path.rsplit('/').next().unwrap_or(path);
-    let max_epochs = if has_classes { CLASS_TABLE_EPOCHS } else { MAX_EPOCHS };
     let with = |(kind, hidden, label)| {
         let untrained = |seed| Network::new(&[x.ncols(), hidden, outputs], kind, seed);
-        compare_within(max_epochs, &format!("{name}, {label}"), untrained, &data, loss)
+        compare_stopping(has_classes, &format!("{name}, {label}"), untrained, &data, loss)
     };
     [(Relu, 64, "ReLU"), (Tanh, 32, "tanh")].into_iter().map(with).collect()
 }

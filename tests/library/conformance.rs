@@ -384,6 +384,34 @@ fn transcript(
 }
 
 #[test]
+fn those_with_no_step_size_beat_a_constant_from_zero_at_any_scale_of_the_target() {
+    let losses: [&dyn Loss; 6] = [
+        &SquaredLoss,
+        &HuberLoss::new(1.0),
+        &QuantileLoss::new(0.3),
+        &PoissonLoss,
+        &talweg::GammaLoss,
+        &talweg::TweedieLoss::new(1.5),
+    ];
+    for (seed, unit) in (0..).zip([1e-9, 1e-3, 1.0, 1e3, 2e5, 1e9]) {
+        let rows = Examples::draw(800, WIDTH, 0.8, seed).map_targets(|y| unit * (0.3 * y).exp());
+        let (data, targets) = (rows.dense::<f64>(), targets_only(rows.y.clone()));
+        for (at, loss) in losses.into_iter().enumerate() {
+            let constant = talweg::fit(&targets, loss).unwrap().loss(&targets, &loss).unwrap();
+            for method in [Method::SelfTuning, Method::Online, Method::Auto] {
+                let mut model = LinearModel::new(WIDTH);
+                method
+                    .build(&Task::squared(1.0, 0))
+                    .fit(&mut model, &data, &loss, method.epochs())
+                    .unwrap();
+                let ratio = model.loss(&data, &loss).unwrap() / constant;
+                assert!(ratio < 0.7, "{method:?}, loss {at}, unit {unit}: {ratio}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_forwarding_wrapper_equals_what_it_wraps_bit_for_bit() {
     // The last task's step sizes are far too large, so that its runs end in errors.
     let too_fast = Task { slope_unit: 0.01, ..Task::squared(1.0, 0) };

@@ -300,6 +300,7 @@ fn a_network_of_any_size_descends_further_than_self_tuning() {
         let report = Auto::new().fit(&mut model, &data, &loss, 400).unwrap();
         SelfTuning::new().fit(&mut tuned, &data, &loss, 400).unwrap();
         assert!(report.history.is_sorted_by(|earlier, later| *later <= earlier * (1.0 + 1e-12)));
-        assert!(model.loss(&data, &loss).unwrap() < tuned.loss(&data, &loss).unwrap());
+        let [found, stochastic] = [model, tuned].map(|model| model.loss(&data, &loss).unwrap());
+        assert!(found < stochastic, "{hidden}: {found} and {stochastic}, {}", report.stop);
     }
 }

@@ -46,9 +46,31 @@ fn textbook_optimizers_and_a_users_learner_resume() {
         };
     }
     runs::each_epoch_run!(check);
-    check!("self-tuning", runs::self_tuning(), SquaredLoss);
+
     check!("sgd-clipped", runs::clipped_sgd(), SquaredLoss);
     assert_resumes("sgd-steps", runs::stepping_sgd(), runs::fifty_steps);
+}
+
+#[test]
+fn self_tuning_goes_on_from_what_it_had_learned() {
+    let train = |model: &mut LinearModel, optimizer: &mut SelfTuning| {
+        runs::three_epochs(model, optimizer, &SquaredLoss).unwrap()
+    };
+    let held_out = runs::Task::Numbers.rows(runs::NARROW, 0.0, 10_000..12_000);
+    let (mut unbroken, mut optimizer) = (LinearModel::new(runs::NARROW), runs::self_tuning());
+    train(&mut unbroken, &mut optimizer);
+    train(&mut unbroken, &mut optimizer);
+    for (version, path) in (3..).zip(stored("self-tuning")) {
+        let (before, mut loaded): (LinearModel, SelfTuning) = load(path).unwrap();
+        let mut model = before.clone();
+        train(&mut model, &mut loaded);
+        assert_eq!(loaded.steps(), optimizer.steps());
+        assert!(loss_ratio([&model, &before], &held_out, &SquaredLoss) < 1.0);
+        // Version 3 was written by a method that started with a smaller step.
+        if version > 3 {
+            assert_close(model.params(), unbroken.params().as_slice(), 1e-12);
+        }
+    }
 }
 
 #[test]

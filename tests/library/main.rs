@@ -54,6 +54,7 @@ mod raw_tables;
 mod recovery;
 mod reference;
 mod resources;
+mod retreats;
 #[cfg(all(feature = "csv", feature = "serde"))]
 #[path = "../fixtures/runs.rs"]
 mod runs;

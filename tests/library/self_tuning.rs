@@ -6,13 +6,14 @@ use talweg::prelude::*;
 use crate::network::{Activation, Network};
 use crate::support::*;
 
-/// The method on least squares with L2, in batches of 10 rows. The first two batches make no update.
+/// The method on least squares with L2, in batches of 10 rows. The first two batches make no update,
+/// and no check comes within 500 rows.
 fn naive(data: &Examples, start: &[f64], l2: f64) -> Vec<f64> {
     let p = start.len();
     let mean_size = |w: &[f64]| w.iter().map(|w| w.abs()).sum::<f64>() / p as f64;
     let [mut z, mut average] = [start.to_vec(), start.to_vec()];
     let [mut squares, mut sum] = [vec![0.0; p], vec![0.0; p]];
-    let [mut d, mut descent, mut total] = [1e-6, 0.0, 0.0];
+    let [mut d, mut descent, mut total, mut level] = [0.0; 4];
     for (t, (rows, targets)) in (1..).zip(data.x.chunks(10).zip(data.y.chunks(10)).skip(2)) {
         let w = Vec::from_iter((0..p).map(|j| 0.1 * z[j] + 0.9 * average[j]));
         let mut g = Vec::from_iter((0..p).map(|j| if j + 1 < p { l2 * w[j] } else { 0.0 }));
@@ -20,6 +21,10 @@ fn naive(data: &Examples, start: &[f64], l2: f64) -> Vec<f64> {
             let x = [&x[..], &[1.0]].concat();
             let error = (0..p).map(|j| w[j] * x[j]).sum::<f64>() - y;
             (0..p).for_each(|j| g[j] += error * x[j] / 10.0);
+            level += if t == 1 { 0.5 * error * error / 10.0 } else { 0.0 };
+        }
+        if t == 1 {
+            d = 0.005 * level / g.iter().map(|g| g.abs()).sum::<f64>();
         }
         let warm_up = (1.0 - 0.999_f64.powi(t)).sqrt();
         let t = f64::from(t);
@@ -30,7 +35,10 @@ fn naive(data: &Examples, start: &[f64], l2: f64) -> Vec<f64> {
             descent += warm_up * d * d * g[j] * (start[j] - z[j]);
             squares[j] = 0.999 * squares[j] + 0.001 * (d * g[j]).powi(2);
             sum[j] = 0.999_f64.sqrt() * sum[j] + warm_up * d * d * g[j];
-            let size = d.min(0.1 * (typical + average[j].abs())) / (1.0 + t / 500.0).sqrt();
+            let reach = level * d * warm_up / squares[j].sqrt();
+            let most = d.min(0.1 * (typical + average[j].abs())).min(0.3 * reach);
+            let least = (0.02 * reach / p as f64).min(0.01 * average[j].abs());
+            let size = most.max(least) / (1.0 + t / 500.0).sqrt();
             z[j] -= warm_up * size * d * g[j] / squares[j].sqrt();
             average[j] += t * d * d / total * (z[j] - average[j]);
         }
@@ -42,7 +50,7 @@ fn naive(data: &Examples, start: &[f64], l2: f64) -> Vec<f64> {
 #[test]
 fn it_takes_the_steps_of_a_naive_loop_on_dense_sparse_and_chunked_rows() {
     for seed in 0..4 {
-        let data = Examples::draw(1500, 3, 0.7, seed);
+        let data = Examples::draw(500, 3, 0.7, seed);
         let start = [0.3, -0.2, 0.1, 0.0];
         let [dense, sparse] = [data.dense(), data.sparse()];
         for rows in [&dense as &dyn Source, &sparse, &Chunked(&dense, 37)] {
@@ -50,7 +58,7 @@ fn it_takes_the_steps_of_a_naive_loop_on_dense_sparse_and_chunked_rows() {
             let mut optimizer = SelfTuning::new().with_batch_size(10).in_order();
             optimizer.epoch(&mut model, rows, &SquaredLoss.with_l2(0.1)).unwrap();
             assert_close(model.params(), &naive(&data, &start, 0.1), 1e-5);
-            assert_eq!(optimizer.steps(), 150);
+            assert_eq!(optimizer.steps(), 50);
         }
     }
 }
@@ -109,7 +117,7 @@ fn rare_large_targets_are_learned_and_not_taken_for_wild() {
 }
 
 #[test]
-fn a_run_goes_on_across_calls_and_starts_again_from_a_changed_model() {
+fn a_run_goes_on_across_calls_and_from_a_changed_model() {
     let data = Examples::draw(500, 3, 1.0, 1).dense::<f64>();
     let mut whole = LinearModel::new(3);
     SelfTuning::new().fit(&mut whole, &data, &SquaredLoss, 6).unwrap();

@@ -20,10 +20,10 @@ shapes! {
     }
 }
 
-// The learner and the state of `SelfTuning`, which has the keys of `Stochastic`.
+// The learner of `SelfTuning`, and the parts of its state. It has the keys of `Stochastic`.
 shapes! {
     pub struct TuningSettingsV3 { pub batch_size: usize }
-    pub struct TuningStateV3 { pub batches: u64, pub prodigy: ProdigyV3, pub screen: ScreenV3 }
+
 
     pub struct ProdigyV3 {
         pub updates: u64,

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::v1::TextbookStateV1;
 use super::v2::{OnlineSettingsV2, OnlineStateV2, ProgressV2, SnapshotV2, TextbookStateV2};
 use super::v3::{
-    EvidenceV3, LayoutV3, NoiseV3, OnlineStateV3, RoundV3, SampleV3, SettingsV3, WaitingV3,
+    EvidenceV3, LayoutV3, NoiseV3, OnlineStateV3, ProdigyV3, RoundV3, SampleV3, ScreenV3,
+    SettingsV3, WaitingV3,
 };
 
 // Each optimizer has the `checksum` of the model as its last call left it, if that is known. `S` is its
@@ -95,6 +96,17 @@ shapes! {
         pub loss_params: usize,
         pub params: P,
     }
+}
+
+shapes! {
+    pub struct TuningStateV4 {
+        pub batches: u64,
+        pub prodigy: ProdigyV3,
+        pub screen: ScreenV3,
+        pub retreat: Option<RetreatV4>,
+    }
+
+    pub struct RetreatV4 { pub best: Vec<f64>, pub pace: f64, pub level: f64, pub highest_level: f64, pub rare_loss: f64 }
 }
 
 // What `Online` has learned. Fields mean what those of the same name in the working types do.

@@ -1,13 +1,21 @@
-//! Minibatch descent with no step size. `prodigy` has the method, `screen` keeps wild gradients from
-//! it, and `learner` gathers the batches.
+//! Minibatch descent with no step size.
+//!
+//! `prodigy` has the method, and `screen` keeps wild gradients from it. `checks` scores the run on the rows
+//! that `witnesses` has kept, and `retreat` decides whether it has to go back. `learner` gathers the batches.
 
+mod checks;
 mod learner;
 mod prodigy;
+mod retreat;
 mod screen;
+mod state;
+mod witnesses;
 
-pub(crate) use self::learner::{TuningLearner, TuningState};
+pub(crate) use self::learner::TuningLearner;
 pub(crate) use self::prodigy::Prodigy;
+pub(crate) use self::retreat::Retreat;
 pub(crate) use self::screen::Screen;
+pub(crate) use self::state::TuningState;
 use super::driver::{Stochastic, forward_optimizer, row_order};
 use super::fitting::Fitting;
 use super::report::Epoch;
@@ -23,9 +31,11 @@ const BATCH_SIZE: usize = 32;
 /// Minibatch descent for any [`Model`] and any loss, with no step size and no schedule.
 ///
 /// It scales each parameter's step as Adam does. The step size is an estimate of the distance to the
-/// solution, which starts tiny and grows for as long as the gradients agree. An average of the iterates
-/// takes the place of a decaying schedule, so you can stop or go on at any time. The model holds that
-/// average whenever a call returns. If you change its parameters, the method starts again from them.
+/// solution, which grows for as long as the gradients agree. An average of the iterates takes the place of a
+/// decaying schedule, and the model holds that average whenever a call returns.
+///
+/// You may stop at any time. If the model becomes clearly worse than one that it had before, the run goes
+/// back to that one and takes shorter steps. If you change its parameters, it goes on from them.
 ///
 /// ```
 /// use talweg::prelude::*;
@@ -42,7 +52,7 @@ const BATCH_SIZE: usize = 32;
 ///   no harm. [`Report::limited_rows`](crate::Report::limited_rows) counts the rows of such batches.
 /// - It fits the training rows closely. With few rows, add a penalty or [stop early](crate::EarlyStopping).
 /// - An L1 penalty makes weights small, but an average is never exactly zero.
-/// - Each update visits every parameter, and it keeps five numbers for each.
+/// - Each update visits every parameter, and it keeps eight numbers for each.
 #[derive(Clone, Debug)]
 pub struct SelfTuning(pub(crate) Stochastic<TuningLearner>);
 

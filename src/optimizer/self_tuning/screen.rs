@@ -44,6 +44,10 @@ impl EpochRows {
         }
     }
 
+    pub fn has_wild_feature(&self) -> bool {
+        self.largest[0] > WILD_FEATURE * self.largest[MAX_WILD]
+    }
+
     pub fn add_norm(&mut self, norm: f64) {
         self.least_norm = Some(norm.min(self.least_norm.unwrap_or(f64::MAX)));
     }
@@ -90,7 +94,7 @@ impl Screen {
 
     pub fn end_epoch(&mut self, epoch: EpochRows) {
         // A network's units may all be off for a wild feature, and come on only after its batch.
-        self.has_wild_row |= epoch.largest[0] > WILD_FEATURE * epoch.largest[MAX_WILD];
+        self.has_wild_row |= epoch.has_wild_feature();
         // If these were the same rows again, so were the wild ones, which must not add up to something
         // common. No wild row explains the shortest gradient, so the yardstick may grow to that.
         if core::mem::replace(&mut self.last_checksum, epoch.checksum) == epoch.checksum {
