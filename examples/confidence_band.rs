@@ -30,7 +30,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         };
         (0..=100).map(|i| point(f64::from(i) / 10.0)).collect()
     };
-    let band = Vec::from_iter(curve(1.96)?.into_iter().chain(curve(-1.96)?.into_iter().rev()));
+    let errors = fit.covariance.critical_value(0.95)?;
+    let band = Vec::from_iter(curve(errors)?.into_iter().chain(curve(-errors)?.into_iter().rev()));
 
     let file = std::env::args_os().nth(1).unwrap_or("band.svg".into());
     let page = SVGBackend::new(&file, (720, 400)).into_drawing_area();

@@ -132,7 +132,7 @@ pub enum Error {
     /// The objective cannot be computed in `f64`.
     #[error(
         "the objective is not finite at the starting weights; \
-         rescale values beyond 1e150, and check that the loss is defined there"
+         rescale values beyond 1e140, and check that the loss is defined there"
     )]
     Overflow,
 
@@ -173,6 +173,15 @@ pub enum Error {
         names: Vec<String>,
     },
 
+    /// The system refuses the memory that training would need.
+    #[error(
+        "training needs about {} MiB more memory than the system gives; use fewer features, or hash them",
+        bytes >> 20
+    )]
+    Memory {
+        /// What was asked for.
+        bytes: usize,
+    },
     /// Standard errors would mislead. It says why.
     #[error("there are no standard errors, as {0}")]
     NoStandardErrors(&'static str),
@@ -306,6 +315,19 @@ pub(crate) fn same_count(what: &'static str, expected: usize, found: usize) -> R
         return Ok(());
     }
     Err(Error::Shape { what, expected, found })
+}
+
+/// Asks the system whether it has room for `copies` vectors of `len` numbers. An allocation that fails
+/// later would abort the program.
+pub(crate) fn has_memory(copies: usize, len: usize) -> Result<()> {
+    /// A system that lacks this much would not have got so far.
+    const TRIFLE: usize = 1 << 24;
+    let bytes = len.saturating_mul(copies * size_of::<f64>());
+    let mut trial = Vec::<u8>::new();
+    let outcome = if bytes < TRIFLE { Ok(()) } else { trial.try_reserve_exact(bytes) };
+    // An allocation that is never used may be optimised away.
+    core::hint::black_box(trial);
+    outcome.map_err(|_| Error::Memory { bytes })
 }
 
 /// Accepts a setting if it is finite and `valid`.

@@ -134,7 +134,7 @@ pub use data::{
 };
 pub use error::{Error, Result};
 #[cfg(feature = "auto")]
-pub use inference::Covariance;
+pub use inference::{Covariance, Interval, NoInterval};
 pub use kernel::Real;
 #[cfg(feature = "auto")]
 pub use least_squares::least_squares;

@@ -27,7 +27,7 @@ pub struct Reading {
     /// A column whose logarithm is the offset, such as the years that claims were counted over
     #[arg(long, value_name = "COLUMN", conflicts_with = "offset")]
     pub exposure: Option<String>,
-    /// For cv: a column of groups, each of which stays in one fold
+    /// A column of groups. For cv, each stays in one fold; standard errors go by group
     #[arg(long, value_name = "COLUMN", conflicts_with = "forward")]
     pub fold_by: Option<String>,
     /// A word that stands for a gap, in place of NA, N/A, NaN, ? and null; may be repeated

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 use same_file::Handle;
 use talweg::prelude::*;
-use talweg::table::{Family, Strength, TableModel};
+use talweg::table::{Family, MAX_CLASSES, Strength, TableModel};
 
 #[derive(Args)]
 pub struct Options {
@@ -118,6 +118,8 @@ impl Options {
 pub enum Errors {
     /// The sandwich estimate, which stays right if the noise is not as the loss assumes
     Robust,
+    /// The sandwich estimate without its corrections for few rows, as other packages give it
+    Hc0,
     /// The estimate that takes the loss for the true likelihood
     Model,
 }
@@ -147,15 +149,14 @@ impl Bounds {
 pub struct Classes(Vec<String>);
 
 fn classes(text: &str) -> Result<Classes, &'static str> {
-    const MAX_NUMBERED: u32 = 1 << 20;
     match text.parse() {
-        Ok(count @ 2..=MAX_NUMBERED) => {
+        Ok(count @ 2..=MAX_CLASSES) => {
             Ok(Classes((0..count).map(|class| class.to_string()).collect()))
         }
         _ if text.contains(',') => {
             Ok(Classes(text.split(',').map(|label| label.trim().into()).collect()))
         }
-        _ => Err("use a list such as a,b,c, or a number of classes from 2"),
+        _ => Err("use a list such as a,b,c, or a number of classes from 2 to 1024"),
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
-use talweg::Result;
+use serde_json::Value;
 use talweg::table::{Encoded, Fit, Scores, TableModel};
+use talweg::{Interval, Model, NoInterval, Result};
 
 use super::training::Fitted;
 
@@ -12,8 +13,9 @@ const MAX_SHOWN: usize = 200;
 const ALL_DIGITS: usize = 7;
 /// A standard error is itself uncertain, so more digits would say nothing.
 const ERROR_DIGITS: usize = 4;
-/// 95% of a normal distribution lies within this many standard deviations of its mean.
-const Z_95: f64 = 1.959_963_984_540_054;
+
+/// One output's intervals: those of its weights, and then that of its intercept if it is not held at zero.
+type Intervals = Vec<Result<Interval, NoInterval>>;
 
 /// The text for standard output. Every worker must call this, as it sums over the data.
 pub fn describe(
@@ -23,7 +25,7 @@ pub fn describe(
 ) -> Result<String> {
     let Fit { model, report, chosen, .. } = fit;
     let passes = fit.report.passes.ceil() as u64;
-    let errors = standard_errors(fit);
+    let errors = intervals(fit);
     if json {
         let linear = model.linear();
         let encoding = model.encoding();
@@ -41,7 +43,19 @@ pub fn describe(
             "seconds": seconds,
         });
         if let Some(errors) = errors {
-            json["standard_errors"] = errors.into();
+            // An intercept that is held at zero is known exactly.
+            let of_each = |part: fn([f64; 3]) -> Value| {
+                let numbers = |found: &Interval| [found.error, found.low, found.high];
+                let of_output = |intervals: &Intervals| {
+                    Value::from_iter((0..=linear.n_features()).map(|at| match intervals.get(at) {
+                        Some(interval) => interval.as_ref().map(numbers).map_or(Value::Null, part),
+                        None => part([0.0; 3]),
+                    }))
+                };
+                Value::from_iter(errors.iter().map(of_output))
+            };
+            json["standard_errors"] = of_each(|[error, ..]| error.into());
+            json["intervals"] = of_each(|[_, ends @ ..]| ends.into());
         }
         // JSON allows some control characters as they are, but a terminal would act on them.
         let escape =
@@ -101,20 +115,18 @@ fn known_digits(Fit { report, .. }: &Fit) -> usize {
     }
 }
 
-/// For each output, the errors of its weights and then of its intercept, if they were asked for.
-fn standard_errors(Fit { model, covariance, .. }: &Fit) -> Option<Vec<Vec<f64>>> {
-    let variances = covariance.as_ref()?.diagonal();
+/// The intervals of each output, if they were asked for.
+fn intervals(Fit { model, intervals, .. }: &Fit) -> Option<Vec<Intervals>> {
+    let intervals = intervals.as_ref()?;
     let (width, outputs) = model.linear().weight_matrix().shape();
-    // An intercept that is held at zero has an error of zero. NaN stands for none, and JSON makes it null.
-    let error = |at: usize| {
-        variances.get(at).map_or(0.0, |variance| variance.clamp(0.0, f64::INFINITY).sqrt())
+    let of_output = |k: usize| {
+        let places = (k * width..(k + 1) * width).chain([outputs * width + k]);
+        places.filter_map(|at| intervals.get(at).copied()).collect()
     };
-    let of_output =
-        |k| (k * width..(k + 1) * width).chain([outputs * width + k]).map(error).collect();
     Some((0..outputs).map(of_output).collect())
 }
 
-fn coefficients(model: &TableModel, errors: Option<&[Vec<f64>]>, digits: usize) -> String {
+fn coefficients(model: &TableModel, errors: Option<&[Intervals]>, digits: usize) -> String {
     let weights = model.linear().weight_matrix();
     let encoding = model.encoding();
     let many = weights.nrows() > MAX_SHOWN;
@@ -146,15 +158,22 @@ fn coefficients(model: &TableModel, errors: Option<&[Vec<f64>]>, digits: usize) 
         let rows = names.iter().zip(shown.iter().copied().chain([weights.nrows()]));
         rows.fold(line("feature", titles), |text, (name, j)| text + "\n" + &line(name, cells(j)))
     };
-    let with_errors = |(k, errors): (usize, &Vec<f64>)| {
+    let with_errors = |(k, errors): (usize, &Intervals)| {
         let titles = vec![title(k), "std. error".into(), "95% from".into(), "to".into()];
         table(titles, &|j| {
-            if errors[j].is_nan() {
-                return vec![number(coefficient(j, k), digits), "none".into()];
+            let mut cells = vec![number(coefficient(j, k), digits)];
+            match errors.get(j) {
+                Some(Ok(Interval { error, low, high, .. })) => {
+                    cells.extend([
+                        number(*error, ERROR_DIGITS),
+                        number(*low, digits),
+                        number(*high, digits),
+                    ]);
+                }
+                Some(Err(reason)) => cells.extend(["none".into(), format!("({reason})")]),
+                None => {}
             }
-            let [low, high] =
-                [-Z_95, Z_95].map(|z| number(coefficient(j, k) + z * errors[j], digits));
-            vec![number(coefficient(j, k), digits), number(errors[j], ERROR_DIGITS), low, high]
+            cells
         })
     };
     let outputs = || 0..weights.ncols();
@@ -164,9 +183,6 @@ fn coefficients(model: &TableModel, errors: Option<&[Vec<f64>]>, digits: usize) 
             outputs().map(|k| number(coefficient(j, k), digits)).collect()
         }),
     };
-    if errors.is_some_and(|errors| errors.iter().flatten().any(|error| error.is_nan())) {
-        text += "\n(a coefficient has no error if it is at its bound, or if the data does not determine it)";
-    }
     if many {
         let _ =
             write!(text, "\n(the {} largest of {}; --json has all)", shown.len(), weights.nrows());

@@ -59,6 +59,7 @@ pub fn train(
     training = if options.forward { training.forward_in_time() } else { training };
     training = match options.errors {
         Some(Errors::Robust) => training.with_robust_errors(),
+        Some(Errors::Hc0) => training.with_hc0_errors(),
         Some(Errors::Model) => training.with_model_errors(),
         None => training,
     };
@@ -82,22 +83,25 @@ pub fn train(
     let every = PROGRESS_ROWS.max(data.n_features() / 4).div_ceil(batch_size) as u64;
     bar.inc(1);
     let fit = training.fit_with_progress(data, every, &mut |model, progress| {
-        let Some(epoch) = progress.epoch else {
-            bar.set_message(format!("{} rows, recent loss {:.6e}", progress.rows, progress.loss));
-            return true;
-        };
-        bar.inc(1);
-        bar.set_message(format!("objective {:.6e}", epoch.loss));
-        // A run that is blowing up is not worth going on from.
-        if let Some((path, destination)) = progress_file
-            .as_ref()
-            .zip(options.save.as_ref())
-            .filter(|_| last_save.elapsed() >= SAVE_EVERY && epoch.loss < lowest)
+        match progress.epoch {
+            Some(epoch) => {
+                bar.inc(1);
+                bar.set_message(format!("objective {:.6e}", epoch.loss));
+            }
+            None => bar
+                .set_message(format!("{} rows, recent loss {:.6e}", progress.rows, progress.loss)),
+        }
+        // A run that is blowing up is not worth going on from. Online takes no step that could.
+        let loss = progress.epoch.map_or(progress.loss, |epoch| epoch.loss);
+        let is_sound = method == Method::Online || loss <= lowest + lowest.abs();
+        lowest = lowest.min(loss);
+        if let Some((path, destination)) = progress_file.as_ref().zip(options.save.as_ref())
+            && is_sound
+            && last_save.elapsed() >= SAVE_EVERY
         {
             saved = Some(saving::save_progress(&model(), path, destination).map(|()| path));
             last_save = Instant::now();
         }
-        lowest = lowest.min(epoch.loss);
         saved.as_ref().is_none_or(Result::is_ok)
     });
     bar.finish_and_clear();

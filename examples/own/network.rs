@@ -3,7 +3,7 @@
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use talweg::nalgebra::{
-    DMatrix, DMatrixView, DMatrixViewMut, DVector, DVectorView, DVectorViewMut, Dyn,
+    DMatrix, DMatrixView, DMatrixViewMut, DVector, DVectorView, DVectorViewMut,
 };
 use talweg::prelude::*;
 
@@ -79,12 +79,6 @@ impl Network {
     fn biases(&self, layer: Layer) -> DVectorView<'_, f64> {
         self.params.rows(layer.biases, layer.outputs)
     }
-}
-
-/// The transpose of a column-major matrix of this size, without a copy. Use it only as the right factor
-/// of a product: with a small left factor whose columns have gaps, nalgebra 0.35 writes out of bounds.
-fn transposed(values: &[f64], rows: usize, columns: usize) -> DMatrixView<'_, f64, Dyn, Dyn> {
-    DMatrixView::from_slice_with_strides(values, columns, rows, rows, 1)
 }
 
 /// Gives `matrix` this size, in the memory that it has. Its entries may then be anything.
@@ -173,16 +167,16 @@ impl Model for Network {
             self.layers.iter().enumerate().rev()
         {
             let [by_input, by_output, ..] = &mut by_values[at..] else { unreachable!() };
-            let input = values[at].as_slice();
+            let input = &values[at];
             let mut by_weights =
                 DMatrixViewMut::from_slice(&mut gradient[weights..], outputs, inputs);
-            by_weights.gemm(1.0, by_output, &transposed(input, inputs, x.ncols()), 1.0);
+            by_weights.gemm(1.0, by_output, &input.transpose(), 1.0);
             let mut by_biases = DVectorViewMut::from_slice(&mut gradient[biases..], outputs);
             by_output.column_iter().for_each(|column| by_biases += column);
             if at > 0 {
                 reshape(by_input, inputs, x.ncols());
                 by_input.gemm(1.0, &self.weights(self.layers[at]).transpose(), by_output, 0.0);
-                self.activation.chain(by_input.as_mut_slice(), input);
+                self.activation.chain(by_input.as_mut_slice(), input.as_slice());
             }
         }
     }

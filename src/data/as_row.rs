@@ -75,7 +75,8 @@ impl<T: Real, N: Dim, M: Dim, S: Storage<T, N, M>> AsRow<T> for Matrix<T, N, M, 
         }
         scratch::with(|values: &mut Vec<T>| {
             values.clear();
-            values.extend(self.iter());
+            // nalgebra's iterator reads out of bounds if a stride is 0.
+            values.extend((0..self.len()).map(|at| self[at]));
             work(Row::dense(values))
         })
     }

@@ -5,7 +5,6 @@ use alloc::sync::Arc;
 use core::ops::Range;
 
 use nalgebra::DMatrixView;
-use once_cell::race::OnceBox;
 
 use super::row::{Row, check_indices};
 use super::transpose::row_major;
@@ -13,6 +12,12 @@ use crate::error::{Error, Result, same_count};
 use crate::kernel::{self, Matrix, Real};
 use crate::numeric::parallel;
 use crate::portable::*;
+
+/// With `std`, threads wait for the one that fills this cell. Without it they cannot wait, and may race.
+#[cfg(feature = "std")]
+type Once<T> = std::sync::OnceLock<Box<T>>;
+#[cfg(not(feature = "std"))]
+type Once<T> = once_cell::race::OnceBox<T>;
 
 /// Finite features without targets, one example per row: dense or sparse, borrowed or owned.
 ///
@@ -46,7 +51,7 @@ pub(super) enum Order<'a, T> {
     Rows,
     Sparse(Pattern<'a>),
     /// Column-major values, with their row-major copy once that has been needed.
-    Columns(Arc<OnceBox<Vec<T>>>),
+    Columns(Arc<Once<Vec<T>>>),
 }
 
 /// Where the values of a CSR matrix stand.
@@ -168,7 +173,7 @@ impl<'a, T: Real> Features<'a, T> {
     /// The first call copies a column-major matrix.
     fn by_rows(&self) -> &[T] {
         let Order::Columns(copy) = &self.order else { return &self.values };
-        // Threads may race to make the copy. Waiting could deadlock a thread pool.
+
         copy.get_or_init(|| {
             Box::new(row_major(DMatrixView::from_slice(&self.values, self.n_rows, self.n_features)))
         })

@@ -21,6 +21,9 @@ impl ColumnMoments {
     /// Takes two passes. The second measures from the means of the first, so that a large mean does
     /// not cancel the digits of the variance (Chan, Golub and LeVeque, 1983).
     pub fn measure<T: Real>(data: &dyn Source<T>) -> Result<Self> {
+        /// The sums take four numbers for each column, and the moments of the two passes take five.
+        const NUMBERS_PER_COLUMN: usize = 9;
+        crate::error::has_memory(NUMBERS_PER_COLUMN, data.n_features())?;
         let rough = Self::around(data, &vec![0.0; data.n_features()])?;
         Self::around(data, &rough.means)
     }

@@ -15,7 +15,7 @@ pub(super) fn row_major<T: Real, RS: Dim, CS: Dim>(matrix: DMatrixView<'_, T, RS
     let (n_rows, n_features) = matrix.shape();
     let mut values = kernel::zeroed(n_rows * n_features);
     let parts = parallel::parts(values.len(), 0);
-    parallel::fill_rows(&mut values, n_features, parts, |first_row, run| {
+    parallel::fill_rows_outside_pool(&mut values, n_features, parts, |first_row, run| {
         for (band, out) in run.chunks_mut(TILE_ROWS * n_features).enumerate() {
             let top = first_row + band * TILE_ROWS;
             let height = out.len() / n_features;

@@ -21,18 +21,27 @@ use crate::objective::{Criterion, Objective, Terms};
 /// # Ok::<(), talweg::Error>(())
 /// ```
 #[derive(Clone, Copy)]
-pub struct Formula<F>(F);
+pub struct Formula<F> {
+    formula: F,
+    is_likelihood: bool,
+}
 
 impl<F: Fn(Dual2_64, Dual2_64) -> Dual2_64 + Sync> Formula<F> {
     /// `formula` takes the prediction, and then the target.
     pub fn new(formula: F) -> Self {
-        Self(formula)
+        Self { formula, is_likelihood: false }
+    }
+
+    /// Says that the formula is a [negative log-likelihood](Loss::is_likelihood).
+    #[must_use]
+    pub fn as_likelihood(self) -> Self {
+        Self { is_likelihood: true, ..self }
     }
 
     /// The compiler leaves out the derivatives that a caller does not use.
     #[inline(always)]
     fn at(&self, prediction: f64, target: f64) -> Dual2_64 {
-        (self.0)(Dual2_64::from(prediction).derivative(), target.into())
+        (self.formula)(Dual2_64::from(prediction).derivative(), target.into())
     }
 }
 
@@ -56,6 +65,10 @@ impl<F: Fn(Dual2_64, Dual2_64) -> Dual2_64 + Sync> Loss for Formula<F> {
     #[inline]
     fn curvature(&self, prediction: f64, target: f64) -> f64 {
         self.at(prediction, target).v2
+    }
+
+    fn is_likelihood(&self) -> bool {
+        self.is_likelihood
     }
 }
 

@@ -1,159 +1,121 @@
-//! The inverse of the Hessian, and the choice among parameters that predict alike.
+//! The inverse of the Hessian, even where columns are collinear or dependent.
 //!
-//! Dependent columns leave *null directions*, along which no prediction changes. The inverse holds one
-//! variable of each still. Its results are then moved along them, to the weights of least norm.
+//! Sums of products lose twice as many digits as the rows themselves would. So if a variable is nearly a
+//! mix of the earlier ones, a second pass sums what is left of it instead. A variable of which nothing is left
+//! gives a *null direction*, along which the parameters can move without changing the loss.
 
-use nalgebra::{DMatrix, DVector, DVectorViewMut};
+use nalgebra::{DMatrix, DVector};
 
-use super::sums::SandwichSums;
-use super::variables::Centring;
-use crate::error::Result;
-use crate::kernel;
-use crate::numeric::triangle::{Pivot, Triangle};
+use super::linearizer::{Linearizer, Residual};
+use super::matrix::map_columns;
+use super::sums::{Estimator, SandwichSums};
+use crate::error::{Error, Result};
+use crate::kernel::Real;
+use crate::numeric::triangle::{Pivot, RANK_TOLERANCE, Triangle};
 use crate::portable::*;
 
-/// A variable depends on the earlier ones if they leave less than this fraction of its curvature.
-/// Rounding errors in the sums can leave nearly as much.
-const DEPENDENT: f64 = 1e-11;
-/// A direction is null if the terms of its predictions cancel to this fraction.
-const CANCELLED: f64 = 1e-8;
+/// If a variable has less than this fraction of its curvature to itself, one pass may leave the errors
+/// fewer than six correct digits. Differences of a loss's slopes are no more accurate.
+pub const COLLINEAR: f64 = 1e-7;
+/// One pass cannot tell a smaller fraction from rounding errors.
+const UNRESOLVED: f64 = 1e-12;
+/// A number counts as zero if it is within this many rounding errors.
+pub const ROUNDING_ERRORS: f64 = 100.0;
 
 pub struct Bread {
-    pub inverse: DMatrix<f64>,
-    pub root: Triangle,
-    /// The least fraction of its curvature that any free variable has to itself.
-    pub independence: f64,
-    rank: usize,
-    /// The null directions, as columns whose weights are orthonormal.
-    nulls: DMatrix<f64>,
-    /// The same columns, with zeros for the intercepts.
-    null_weights: DMatrix<f64>,
-    pub centring: Centring,
+    pub sums: SandwichSums,
+    /// A direction of unit curvature for each variable that is not dropped. They are conjugate, so the
+    /// inverse Hessian is `axes·axesᵀ`.
+    pub axes: DMatrix<f64>,
+    /// The null directions, as moves of the parameters.
+    pub nulls: Vec<Vec<f64>>,
+    /// The magnitude of the first pass, whose variables are the parameters.
+    pub magnitude: DMatrix<f64>,
+    /// Whether the loss clearly curves downwards in some direction.
+    pub is_saddle: bool,
 }
 
 impl Bread {
-    /// It gives `None` if some direction has almost no curvature, and yet changes predictions.
-    pub fn new(sums: &SandwichSums) -> Option<Self> {
-        let centring = sums.centring.clone();
-        let size = sums.hessian.nrows();
-        let hessian = Triangle::of_symmetric(&sums.hessian);
-        let root =
-            hessian.factor(
-                |_, whole, left| {
-                    if left > DEPENDENT * whole.abs() { Pivot::Keep } else { Pivot::Drop }
-                },
-            );
+    /// Changes the `linearizer`'s variables if that saves digits. `penalty` gives the L2 penalty's curvatures and
+    /// slopes, for rows of some total weight. Only HC0 counts that curvature.
+    pub fn new<T: Real>(
+        linearizer: &mut Linearizer<T>,
+        estimator: Estimator,
+        penalty: impl Fn(f64) -> [DVector<f64>; 2],
+    ) -> Result<Self> {
+        let measure = |linearizer: &Linearizer<T>| {
+            let mut sums = SandwichSums::measure(linearizer, estimator)?;
+            let [ridges, _] = penalty(sums.weight);
+            if estimator == Estimator::Hc0 && ridges.iter().any(|&ridge| ridge > 0.0) {
+                let mut ridge = DMatrix::from_diagonal(&ridges);
+                for _ in 0..2 {
+                    map_columns(&mut ridge, |column| linearizer.make_variables(column));
+                    ridge.transpose_mut();
+                }
+                sums.hessian += &ridge;
+                sums.magnitude += ridge;
+            }
+            Ok(sums)
+        };
+        let mut sums = measure(linearizer)?;
+        let magnitude = sums.magnitude.clone();
+        let slopes = &sums.gradient + &penalty(sums.weight)[1];
+        let blocks = |(at, param): (usize, &T)| {
+            linearizer.terms.limit(at).rounded::<T>().blocks(param.widen(), slopes[at])
+        };
+        let is_held = Vec::from_iter(linearizer.model.values().iter().enumerate().map(blocks));
 
-        let dropped = Vec::from_iter((0..size).filter(|&at| root.diagonal(at) == 0.0));
-        let mut nulls = Vec::new();
-        for &at in &dropped {
-            let direction = DVector::from(root.null_direction(at));
-            nulls.push(Some(direction).filter(|direction| is_null(direction, sums))?);
+        let mut least = vec![0.0; is_held.len()];
+        let factor_magnitude = |sums: &SandwichSums, least: &[f64]| {
+            factor(&sums.magnitude, |at, whole, left| {
+                !is_held[at] && left > least[at].max(UNRESOLVED * whole)
+            })
+        };
+        let mut root = factor_magnitude(&sums, &least);
+        let is_collinear = |&at: &usize| {
+            !is_held[at] && root.diagonal(at).powi(2) < COLLINEAR * magnitude[(at, at)]
+        };
+        let residual = |variable| Residual { variable, direction: root.null_direction(variable) };
+        linearizer.residuals = (0..root.size).filter(is_collinear).map(residual).collect();
+        if !linearizer.residuals.is_empty() {
+            match measure(linearizer) {
+                Err(Error::Exhausted) => linearizer.residuals.clear(),
+                again => sums = again?,
+            }
+            // A residual is nothing if it is within the rounding of its terms.
+            for Residual { variable, direction } in &linearizer.residuals {
+                let terms: f64 = direction
+                    .iter()
+                    .enumerate()
+                    .map(|(at, part)| part.abs() * magnitude[(at, at)].sqrt())
+                    .sum();
+                least[*variable] = (ROUNDING_ERRORS * RANK_TOLERANCE * terms).powi(2);
+            }
+            root = factor_magnitude(&sums, &least);
         }
-        let (nulls, null_weights) = orthonormalize(nulls, &centring);
-        let own_share = |at: usize| root.diagonal(at).powi(2) / sums.hessian[(at, at)];
-        let independence =
-            (0..size).map(own_share).filter(|&share| share > 0.0).fold(1.0, f64::min);
-        let factor = root.inverse();
-        let factor = DMatrix::from_fn(size, size, |i, j| factor.row(i)[j]);
-        Some(Self {
-            inverse: &factor * factor.transpose(),
-            root,
-            independence,
-            rank: size - dropped.len(),
-            nulls,
-            null_weights,
-            centring,
-        })
-    }
 
-    /// Takes the null directions of `other`. `convert` turns its variables into ours.
-    pub fn take_nulls(&mut self, other: &Self, convert: impl Fn(&mut [f64])) {
-        let mut nulls = Vec::from_iter(other.nulls.column_iter().map(|null| null.into_owned()));
-        nulls.iter_mut().for_each(|null| convert(null.as_mut_slice()));
-        (self.nulls, self.null_weights) = orthonormalize(nulls, &self.centring);
-    }
-
-    /// The covariance `H⁻¹MH⁻¹` of the variables that are free.
-    pub fn sandwich(&self, sums: &SandwichSums) -> Result<DMatrix<f64>> {
-        Ok(&self.inverse * sums.meat(self.rank)? * &self.inverse)
-    }
-
-    /// Moves values of the `variables` to those that predict alike, and have the weights of least
-    /// norm. The intercepts of a softmax then sum to zero.
-    pub fn identify(&self, variables: &mut [f64]) {
-        let size = variables.len();
-        let mut vector = DVectorViewMut::from_slice(variables, size);
-        let along = self.null_weights.tr_mul(&vector);
-        vector.gemv(-1.0, &self.nulls, &along, 1.0);
-        let layout = self.centring.layout;
-        if layout.outputs > 1 && layout.intercept {
-            let per_output = self.centring.per_output();
-            let mean = variables.iter().step_by(per_output).sum::<f64>() / layout.outputs as f64;
-            variables.iter_mut().step_by(per_output).for_each(|intercept| *intercept -= mean);
-        }
-    }
-
-    /// [`identify`](Self::identify) for a model's parameters.
-    pub fn identified_params(&self, mut params: Vec<f64>) -> Vec<f64> {
-        if self.rank < params.len() {
-            params = self.centring.variables_of(&params);
-            self.identify(&mut params);
-            self.centring.make_params(&mut params);
-        }
-        params
+        // Where the Hessian is far below the magnitude, the loss ignores a direction, as a softmax does.
+        let mut is_saddle = false;
+        let root = factor(&sums.hessian, |at, whole, left| {
+            let size = root.diagonal(at).powi(2);
+            is_saddle |= size > 0.0 && left < -COLLINEAR.sqrt() * size;
+            size > 0.0 && left > (COLLINEAR * size).max(UNRESOLVED * whole)
+        });
+        let (kept, dropped): (Vec<usize>, Vec<usize>) =
+            (0..root.size).partition(|&at| root.diagonal(at) > 0.0);
+        let mut nulls = Vec::from_iter(
+            dropped.into_iter().filter(|&at| !is_held[at]).map(|at| root.null_direction(at)),
+        );
+        nulls.iter_mut().for_each(|null| linearizer.make_params(null));
+        let inverse = root.inverse();
+        let axes = DMatrix::from_fn(root.size, kept.len(), |at, axis| inverse.row(at)[kept[axis]]);
+        Ok(Self { sums, axes, nulls, magnitude, is_saddle })
     }
 }
 
-/// Whether a direction leaves all predictions as they are. The sketches show that to twice as many
-/// digits as the Hessian does. For a softmax, only the differences between outputs count.
-fn is_null(direction: &DVector<f64>, sums: &SandwichSums) -> bool {
-    let per_output = sums.centring.per_output();
-    let by_output =
-        DMatrix::from_column_slice(per_output, direction.len() / per_output, direction.as_slice());
-    let moves = sums.sketches.tr_mul(&by_output);
-    let terms = sums.sketches.abs().tr_mul(&by_output.abs()).amax();
-    let is_still = |moves: &[f64]| match moves {
-        [only] => only.abs() <= CANCELLED * terms,
-        _ => moves.iter().all(|other| (other - moves[0]).abs() <= CANCELLED * terms),
-    };
-    moves.transpose().as_slice().chunks(by_output.ncols()).all(is_still)
-}
-
-/// Makes the weights of the directions orthonormal, by the method of Gram and Schmidt. Returns them
-/// with and without their intercepts.
-fn orthonormalize(
-    directions: Vec<DVector<f64>>,
-    centring: &Centring,
-) -> (DMatrix<f64>, DMatrix<f64>) {
-    let size = centring.layout.n_params();
-    let weights_of = |direction: &DVector<f64>| {
-        direction.map_with_location(|at, _, value| {
-            if at % centring.per_output() < centring.first_weight() { 0.0 } else { value }
-        })
-    };
-    let mut wholes: Vec<DVector<f64>> = Vec::new();
-    let mut weights: Vec<DVector<f64>> = Vec::new();
-    // The direction that ends at a softmax's last intercept raises all intercepts alike, and has no weights.
-    let is_skipped = |direction: &DVector<f64>| {
-        let own = direction.iter().rposition(|&value| value != 0.0);
-        centring.layout.outputs > 1
-            && centring.layout.intercept
-            && own == Some(size - centring.per_output())
-    };
-    for mut direction in directions.into_iter().filter(|direction| !is_skipped(direction)) {
-        // The second sweep removes what rounding has left of the first.
-        for (whole, weights) in wholes.iter().zip(&weights).chain(wholes.iter().zip(&weights)) {
-            let along = weights.dot(&direction);
-            direction.axpy(-along, whole, 1.0);
-        }
-        let length = kernel::norm(weights_of(&direction).as_slice());
-        if length > 0.0 {
-            weights.push(weights_of(&direction) / length);
-            wholes.push(direction / length);
-        }
-    }
-    let matrix =
-        |columns: &[DVector<f64>]| DMatrix::from_fn(size, columns.len(), |i, j| columns[j][i]);
-    (matrix(&wholes), matrix(&weights))
+/// The Cholesky factor of `matrix`. `keeps` gets a variable's number, its diagonal entry, and what the
+/// earlier variables leave of that.
+fn factor(matrix: &DMatrix<f64>, mut keeps: impl FnMut(usize, f64, f64) -> bool) -> Triangle {
+    Triangle::of_symmetric(matrix)
+        .factor(|at, whole, left| if keeps(at, whole, left) { Pivot::Keep } else { Pivot::Drop })
 }

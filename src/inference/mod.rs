@@ -1,40 +1,54 @@
 //! Standard errors of a fitted model.
 //!
-//! `linearized` serves any model and loss. `centred` is the fast path for a linear model. In that path,
-//! `sums` makes the pass over the data, and `bread` inverts the Hessian, even if columns are dependent.
-//! `variables` says how their numbers relate to the model's parameters. `whitened` makes a second pass if
-//! the first has lost digits.
+//! The covariance is the sandwich `H⁻¹MH⁻¹`. Its *bread* is the inverse of the Hessian, and its *meat* `M` is the
+//! covariance of the gradient. `estimate` joins the steps:
+//!
+//! | module | job |
+//! | --- | --- |
+//! | `linearizer`, `sums` | the first pass over the rows |
+//! | `bread` | the inverse, even of a singular Hessian |
+//! | `optimum` | refusing a model that is not fitted |
+//! | `robust`, `groups` | the meat of the robust estimate |
+//! | `contrasts` | the choice among parameters that predict alike |
+//! | `sandwich`, `interval` | the errors, and which of them to withhold |
 
 mod bread;
-mod centred;
-mod linearized;
+mod contrasts;
+mod estimate;
+mod groups;
+mod interval;
+mod linearizer;
+mod matrix;
+mod optimum;
+mod robust;
+mod sandwich;
 mod sums;
-mod variables;
-mod whitened;
 
 use nalgebra::{DMatrix, DVector};
 
-use self::centred::CentredSandwich;
-use self::linearized::Linearized;
+pub(crate) use self::estimate::Request;
+use self::estimate::estimate;
+use self::interval::student_quantile;
+pub use self::interval::{Interval, NoInterval};
+use self::sandwich::Sandwich;
 pub(crate) use self::sums::Estimator;
-use self::variables::transform;
-use crate::auto::may_have_proof;
-use crate::basis::{expanded, with_expanded_row};
 use crate::data::{AsRow, Source};
 use crate::error::{self, Error, Result, same_count};
-use crate::kernel::{self, Real, precompiled};
-use crate::model::{ErasedModel, Model, check_params, check_setup, linear_form, params_of};
-use crate::objective::{Criterion, Objective, Terms};
+use crate::kernel::{Real, precompiled};
+use crate::model::{ErasedModel, Model, check_params, check_setup, params_of};
+use crate::objective::{Objective, Terms};
 use crate::portable::*;
 
+/// The confidence of an [`Interval`].
+const CONFIDENCE: f64 = 0.95;
 /// At this many parameters, each of several matrices takes 128 MiB.
 const MAX_PARAMS: usize = 4096;
 
 /// How much a fitted model's parameters would vary from one sample of rows to another.
 ///
-/// It takes one pass over the data that the model was fitted to, and the same objective. The rows are
-/// taken to be independent. The estimates are those for large samples, and a model that is not linear
-/// is linearised at its parameters.
+/// It needs the data that the model was fitted to, and the same objective. A model that is not linear is
+/// linearised at its parameters. Where an interval would not cover about as often as it says, there is
+/// no number, and [`intervals`](Self::intervals) gives the reason.
 ///
 /// ```
 /// use talweg::Covariance;
@@ -44,47 +58,76 @@ const MAX_PARAMS: usize = 4096;
 /// let model = talweg::fit(&data, SquaredLoss)?;
 /// let covariance = Covariance::robust(&model, &data, &SquaredLoss)?;
 ///
-/// let errors = covariance.standard_errors();
-/// assert!((model.weights()[0] - truth[0]).abs() < 4.0 * errors[0]);
-/// println!("± {}", 1.96 * covariance.prediction_error(&model, [1.0, 0.0, -1.0])?);
+/// let slope = covariance.intervals()[0].unwrap();
+/// assert!(slope.low < truth[0] && truth[0] < slope.high);
+/// let error = covariance.prediction_error(&model, [1.0, 0.0, -1.0])?;
+/// println!("± {}", covariance.critical_value(0.95)? * error);
 /// # Ok::<(), talweg::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Covariance {
     matrix: DMatrix<f64>,
-    coefficients: DVector<f64>,
+    reasons: Vec<Option<NoInterval>>,
     sandwich: Sandwich,
 }
 
-#[derive(Clone, Debug)]
-enum Sandwich {
-    Centred(CentredSandwich),
-    Linearized(Linearized),
-}
-
 impl Covariance {
-    /// The sandwich estimate, known as HC0 (White, 1980), for any smooth loss. It stays right if the
-    /// noise differs from row to row, or is larger than the loss assumes. Use it unless rows are few.
+    /// The sandwich estimate, for any smooth loss and independent rows. It stays right if the noise differs from
+    /// row to row, or is larger than the loss assumes. It is corrected for each row's leverage, and so also
+    /// suits short tables and rare levels. It reads the data at least twice.
     ///
     /// A sample weight says how much one row counts, and not that there were several such rows. Only
     /// the weights' ratios matter.
     ///
     /// # Errors
     /// [`Error::NoStandardErrors`] names the cause if errors would mislead: an L1 penalty, a kinked
-    /// loss, or a model that is far from its optimum. If a linear model has none, it is [`Error::NoOptimum`].
+    /// loss, weights that look like counts, or a model that is far from its optimum.
+    /// If a linear model has none, it is [`Error::NoOptimum`].
     /// The model may have at most 4,096 parameters.
     pub fn robust<M: Model>(
         model: &M,
         data: &dyn Source<M::Scalar>,
         loss: &dyn Objective,
     ) -> Result<Self> {
-        Self::new(Estimator::Robust, model, data, loss.terms())
+        Self::new(Estimator::Robust.into(), model, data, loss.terms())
     }
 
-    /// The estimate that takes the loss for the true likelihood, as the textbook's formulas do. It
-    /// suits the squared, logistic, softmax, Poisson, Gamma and Tweedie losses, and any that has an
-    /// [expected curvature](crate::Loss::expected_curvature). A dispersion comes from Pearson's χ².
-    /// It also suits a loss of several outputs that [is a likelihood](crate::VectorLoss::is_likelihood).
+    /// Like [`robust`](Self::robust), for rows that are alike in groups, such as the visits of one patient. Only the
+    /// groups have to be independent. `groups` has a number for each row, which is the same within a group.
+    ///
+    /// # Errors
+    /// As for `robust`, or if there is only one group, or on a cluster.
+    pub fn by_group<M: Model>(
+        model: &M,
+        data: &dyn Source<M::Scalar>,
+        loss: &dyn Objective,
+        groups: &[usize],
+    ) -> Result<Self> {
+        Self::new(
+            Request { groups: Some(groups), ..Estimator::Robust.into() },
+            model,
+            data,
+            loss.terms(),
+        )
+    }
+
+    /// The sandwich estimate with no correction, known as HC0 (White, 1980). Use it to compare with other
+    /// programs, or on data that passes once. It is too small for a coefficient that few rows determine. Under an
+    /// L2 penalty, it is the spread of the penalised fit, and leaves out its bias.
+    ///
+    /// # Errors
+    /// As for [`robust`](Self::robust).
+    pub fn hc0<M: Model>(
+        model: &M,
+        data: &dyn Source<M::Scalar>,
+        loss: &dyn Objective,
+    ) -> Result<Self> {
+        Self::new(Estimator::Hc0.into(), model, data, loss.terms())
+    }
+
+    /// The estimate that takes the loss for the true likelihood, as the textbook's formulas do. It suits the
+    /// squared, logistic, softmax, Poisson, Gamma and Tweedie losses, and any of your own that says that it
+    /// [is a likelihood](crate::Loss::is_likelihood). A dispersion comes from Pearson's χ².
     ///
     /// A row of weight `w` counts as the mean of `w` observations. So for a loss without a dispersion,
     /// the size of the weights matters.
@@ -96,7 +139,7 @@ impl Covariance {
         data: &dyn Source<M::Scalar>,
         loss: &dyn Objective,
     ) -> Result<Self> {
-        Self::new(Estimator::ModelBased, model, data, loss.terms())
+        Self::new(Estimator::ModelBased.into(), model, data, loss.terms())
     }
 
     /// The covariance matrix, in the order of the model's parameters. A parameter that has no
@@ -107,24 +150,44 @@ impl Covariance {
 
     /// The square roots of the matrix's diagonal.
     ///
-    /// It is NaN for a parameter at its bound, and the other errors then take that parameter as known. It
-    /// is also NaN for one that the data does not determine, except as [`coefficients`](Self::coefficients) says.
+    /// It is NaN for a parameter that has no [interval](Self::intervals).
     pub fn standard_errors(&self) -> DVector<f64> {
         self.matrix.map_diagonal(|variance| if variance < 0.0 { 0.0 } else { variance.sqrt() })
     }
 
-    /// The parameters that the errors belong to. They are the model's, unless a linear model has
-    /// dependent columns, no bounds or penalty factors, and a [`Loss`](crate::Loss) or a softmax.
+    /// Each parameter's standard error and 95% interval, or the reason that it has none.
+    pub fn intervals(&self) -> Vec<Result<Interval, NoInterval>> {
+        let (errors, params) = (self.standard_errors(), self.coefficients());
+        let factor = student_quantile(self.sandwich.degrees_of_freedom, CONFIDENCE);
+        let interval = |at: usize| Interval {
+            error: errors[at],
+            low: params[at] - factor * errors[at],
+            high: params[at] + factor * errors[at],
+        };
+        (0..params.len()).map(|at| self.reasons[at].map_or_else(|| Ok(interval(at)), Err)).collect()
+    }
+
+    /// The number of standard errors to either side that makes an interval of this `confidence`. It comes from
+    /// Student's t distribution. For 0.95 it is 1.96 on many rows, and more on few rows or groups.
     ///
-    /// Then many parameters make the same predictions, and these are the ones whose weights have the
-    /// least norm. For the dummies of all levels beside an intercept, that means weights which sum to
-    /// zero. Predictions, and differences between levels, have the same errors under any choice.
+    /// # Errors
+    /// Unless `confidence` is between 0 and 1.
+    pub fn critical_value(&self, confidence: f64) -> Result<f64> {
+        error::fraction("the confidence", confidence)?;
+        Ok(student_quantile(self.sandwich.degrees_of_freedom, confidence))
+    }
+
+    /// The parameters that the errors belong to. They predict as the model's do.
+    ///
+    /// If a linear model has a dummy for each level of a category beside its intercept, many parameters make the
+    /// same predictions. Here the weights of those levels sum to zero, and so do a softmax's classes.
     pub fn coefficients(&self) -> &DVector<f64> {
-        &self.coefficients
+        &self.sandwich.params
     }
 
     /// The standard error of `model`'s prediction for `x`, by the delta method. It is the uncertainty of the prediction
-    /// itself, and leaves out the noise of a single target.
+    /// itself, and leaves out the noise of a single target. It is NaN if the data does not determine that
+    /// prediction, or a penalty biases it.
     ///
     /// # Errors
     /// If `x` is bad, or `model` has several outputs or another shape than was fitted.
@@ -146,44 +209,39 @@ impl Covariance {
         model.validate()?;
         same_count(
             "parameters for this covariance",
-            self.coefficients.len(),
+            self.coefficients().len(),
             model.params().len(),
         )?;
-        match (&self.sandwich, linear_form(model)) {
-            (Sandwich::Centred(centred), Some(form)) => {
-                let layout = centred.centring.layout;
-                same_count("features for this covariance", layout.width, form.layout.width)?;
-                with_expanded_row(form.basis, x, |x| centred.score_errors(x))
-            }
-            (Sandwich::Centred(_), None) => {
-                Err(Error::Unsupported("this covariance belongs to a linear model"))
-            }
-            (Sandwich::Linearized(linearized), _) => x.with_row(|x| {
-                x.check(0, model.n_features())?;
-                let mut outputs = DVector::zeros(model.n_outputs());
-                let mut gradients = DMatrix::zeros(model.params().len(), outputs.len());
-                model.linearize(x.with_offset(0.0), outputs.as_view_mut(), gradients.as_view_mut());
-                let n_predictions = outputs.len().saturating_sub(model.n_loss_params());
-                Ok(DVector::from_fn(n_predictions, |k, _| {
-                    linearized.error_along(gradients.column(k).as_slice())
-                }))
-            }),
-        }
+        x.with_row(|x| {
+            x.check(0, model.n_features())?;
+            let mut outputs = DVector::zeros(model.n_outputs());
+            let mut gradients = DMatrix::zeros(model.params().len(), outputs.len());
+            model.linearize(x.with_offset(0.0), outputs.as_view_mut(), gradients.as_view_mut());
+            let n_predictions = outputs.len().saturating_sub(model.n_loss_params());
+            Ok(DVector::from_fn(n_predictions, |k, _| {
+                self.sandwich.error_along(gradients.column(k).as_slice())
+            }))
+        })
     }
 
-    /// The matrix for parameters that `settle` has moved to others which predict alike, and that `rescale`
-    /// has then put into other units.
-    pub(crate) fn matrix_after(
+    /// The same for `params`. `settle` has moved them to others which predict alike, and `rescale` has then put
+    /// them into other units.
+    pub(crate) fn mapped(
         self,
-        settle: &dyn Fn(&mut [f64]),
-        rescale: &dyn Fn(&mut [f64]),
-    ) -> DMatrix<f64> {
-        if let Sandwich::Linearized(linearized) = &self.sandwich {
-            return linearized.matrix(settle, rescale);
-        }
-        let mut matrix = self.matrix;
-        [settle, rescale].into_iter().for_each(|map| transform(&mut matrix, map));
-        matrix
+        params: &[f64],
+        settle: impl Fn(&mut [f64]),
+        rescale: impl Fn(&mut [f64]),
+    ) -> Self {
+        let mut sandwich = self.sandwich;
+        sandwich.settle(settle);
+        sandwich.rescale(rescale);
+        sandwich.params.copy_from_slice(params);
+        Self::of(sandwich)
+    }
+
+    fn of(sandwich: Sandwich) -> Self {
+        let (matrix, reasons) = sandwich.matrix();
+        Self { matrix, reasons, sandwich }
     }
 
     /// Refuses what is known to have no standard errors, even before a fit.
@@ -203,73 +261,34 @@ impl Covariance {
             _ if terms.penalty.l1 > 0.0 => {
                 "the L1 penalty has chosen the columns by the same rows; use an L2 penalty, or none"
             }
-            Criterion::Vector(loss)
-                if estimator == Estimator::ModelBased && !loss.is_likelihood() =>
-            {
-                "this loss does not say that it is a likelihood; say so, or use the robust estimate"
-            }
-            Criterion::Scalar(loss)
-                if estimator == Estimator::ModelBased && loss.expected_curvature(0.0).is_none() =>
-            {
-                "this loss is no likelihood; for a smooth loss, use the robust estimate"
+            criterion if estimator == Estimator::ModelBased && !criterion.is_likelihood() => {
+                "this loss does not say that it is a likelihood; use the robust estimate, or for a loss of your own, implement `is_likelihood`"
             }
             _ => return Ok(()),
         }))
     }
 
     pub(crate) fn new<M: Model>(
-        estimator: Estimator,
+        request: Request,
         model: &M,
         data: &dyn Source<M::Scalar>,
         terms: Terms,
     ) -> Result<Self> {
         check_setup(model, terms)?;
         check_params(params_of(model))?;
-        Self::check_possible(estimator, model.params().len(), terms)?;
-        erased(estimator, model, data, terms)
+        Self::check_possible(request.estimator, model.params().len(), terms)?;
+        erased(request, model, data, terms).map(Self::of)
     }
 }
 
 fn erased<T: Real>(
-    estimator: Estimator,
+    request: Request,
     model: &dyn ErasedModel<T>,
     data: &dyn Source<T>,
     terms: Terms,
-) -> Result<Covariance> {
+) -> Result<Sandwich> {
     precompiled!(
-        measure,
-        fn(Estimator, &dyn ErasedModel<T>, &dyn Source<T>, Terms) -> Result<Covariance>
-    )(estimator, model, data, terms)
-}
-
-fn measure<T: Real>(
-    estimator: Estimator,
-    model: &dyn ErasedModel<T>,
-    data: &dyn Source<T>,
-    terms: Terms,
-) -> Result<Covariance> {
-    let params = model.values();
-    let Some(form) = model.form().filter(|_| may_have_proof(terms)) else {
-        let linearized = Linearized::new(estimator, model, data, terms)?;
-        return Ok(Covariance {
-            matrix: linearized.matrix(&|_| (), &|_| ()),
-            coefficients: DVector::from_fn(params.len(), |at, _| params[at].widen()),
-            sandwich: Sandwich::Linearized(linearized),
-        });
-    };
-    let (centred, coefficients) = CentredSandwich::new(
-        estimator,
-        (form.layout, params),
-        &expanded(data, form.basis)?,
-        terms,
-    )?;
-    let matrix = centred.matrix();
-    if kernel::first_non_finite(matrix.as_slice()).is_some() {
-        return Err(Error::Overflow);
-    }
-    Ok(Covariance {
-        matrix,
-        coefficients: coefficients.into(),
-        sandwich: Sandwich::Centred(centred),
-    })
+        estimate,
+        fn(Request, &dyn ErasedModel<T>, &dyn Source<T>, Terms) -> Result<Sandwich>
+    )(request, model, data, terms)
 }

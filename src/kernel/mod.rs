@@ -50,6 +50,16 @@ const LEAST_DISPATCHED: usize = 8;
 
 #[inline(always)]
 fn dispatch<K: pulp::WithSimd>(kernel: K) -> K::Output {
+    // Without `std`, pulp asks only the processor. That reports AVX even if the system has not enabled it.
+    let is_unchecked =
+        cfg!(all(not(feature = "std"), any(target_arch = "x86", target_arch = "x86_64")));
+    if is_unchecked && !cfg!(target_feature = "avx512f") {
+        #[cfg(all(target_feature = "avx2", target_feature = "fma"))]
+        if let Some(simd) = pulp::x86::V3::try_new() {
+            return pulp::Simd::vectorize(simd, kernel);
+        }
+        return kernel.with_simd(pulp::Scalar::new());
+    }
     pulp::Arch::new().dispatch(kernel)
 }
 

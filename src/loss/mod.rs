@@ -81,15 +81,27 @@ pub trait Loss: Sync {
         }
     }
 
-    /// For a loss that is the negative log-likelihood of a family of distributions: the mean of the
-    /// [curvature](Self::curvature) over the targets that this prediction leads one to expect. Only
-    /// [model-based standard errors](crate::Covariance::model_based) need it.
+    /// Whether the loss is a negative log-likelihood, which
+    /// [model-based standard errors](crate::Covariance::model_based) need. By default, only a loss that has
+    /// [no dispersion](Self::has_dispersion) is taken for one.
+    ///
+    /// | the loss is | implement | the errors come from |
+    /// | --- | --- | --- |
+    /// | the likelihood as it stands | this | its second derivative |
+    /// | the same, and you know its expected curvature | `expected_curvature`, and `has_dispersion` as false | that curvature |
+    /// | the likelihood times an unknown dispersion | this, and `expected_curvature` | that curvature and Pearson's χ² |
+    fn is_likelihood(&self) -> bool {
+        !self.has_dispersion()
+    }
+
+    /// For a [likelihood](Self::is_likelihood): the mean of the [curvature](Self::curvature) over the targets that
+    /// this prediction leads one to expect.
     fn expected_curvature(&self, _prediction: f64) -> Option<f64> {
         None
     }
 
-    /// Whether that family has a dispersion to estimate, such as the variance of normal noise. If not,
-    /// the prediction fixes the variance, as for counts and classes.
+    /// For a [likelihood](Self::is_likelihood) with an expected curvature: whether it has a dispersion to estimate,
+    /// such as the variance of normal noise. If not, the prediction fixes the variance, as for counts and classes.
     fn has_dispersion(&self) -> bool {
         true
     }
@@ -244,6 +256,9 @@ macro_rules! forward_loss {
             }
             fn expected_curvature(&self, prediction: f64) -> Option<f64> {
                 (**self).expected_curvature(prediction)
+            }
+            fn is_likelihood(&self) -> bool {
+                (**self).is_likelihood()
             }
             fn has_dispersion(&self) -> bool {
                 (**self).has_dispersion()

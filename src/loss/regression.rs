@@ -28,6 +28,10 @@ impl Loss for SquaredLoss {
         1.0
     }
 
+    fn is_likelihood(&self) -> bool {
+        true
+    }
+
     fn expected_curvature(&self, _: f64) -> Option<f64> {
         Some(1.0)
     }

@@ -32,6 +32,10 @@ impl Loss for GammaLoss {
         target * (-prediction).exp()
     }
 
+    fn is_likelihood(&self) -> bool {
+        true
+    }
+
     fn expected_curvature(&self, _: f64) -> Option<f64> {
         Some(1.0)
     }
@@ -93,6 +97,10 @@ impl Loss for TweedieLoss {
     fn curvature(&self, prediction: f64, target: f64) -> f64 {
         let (rising, falling) = self.terms(prediction, target);
         (2.0 - self.power) * rising + (self.power - 1.0) * falling
+    }
+
+    fn is_likelihood(&self) -> bool {
+        true
     }
 
     fn expected_curvature(&self, prediction: f64) -> Option<f64> {

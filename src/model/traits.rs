@@ -99,6 +99,9 @@ pub trait Model: Sync {
     /// By default it loops over the examples. Implement it, with
     /// [`backward_batch`](Self::backward_batch), to use matrix products. The `network` example does.
     ///
+    /// Transpose a matrix by copying it, and not by a view with strides. nalgebra 0.35 writes out of bounds
+    /// in a product whose left factor is such a view.
+    ///
     /// `activations` is for whatever the backward pass will need. It arrives with the matrices of an
     /// earlier call, perhaps of another model, so that their memory can be used again.
     #[allow(unused_variables, clippy::ptr_arg)]

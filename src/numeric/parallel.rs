@@ -33,12 +33,7 @@ fn join_in_place<R: Send>(
 ) -> (R, R) {
     #[cfg(feature = "rayon")]
     if rayon::current_thread_index().is_none() && rayon::current_num_threads() > 1 {
-        let mut second = None;
-        let first = rayon::in_place_scope(|scope| {
-            scope.spawn(|_| second = Some(right()));
-            left()
-        });
-        return (first, second.expect("a scope waits for its work"));
+        return beside(left, right);
     }
     join(left, right)
 }
@@ -52,17 +47,20 @@ pub(crate) fn in_pool<R: Send>(work: impl FnOnce() -> R + Send) -> R {
     work()
 }
 
-/// Like [`join`], but `here` stays on this thread. `there` gets a thread outside the pool, as it
-/// may wait for a disk.
+/// Like [`join`], but `here` stays on this thread, and so need not be `Send`.
 pub(crate) fn beside<A, B: Send>(
     here: impl FnOnce() -> A,
     there: impl FnOnce() -> B + Send,
 ) -> (A, B) {
     #[cfg(feature = "rayon")]
-    return std::thread::scope(|scope| {
-        let there = scope.spawn(there);
-        (here(), there.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    });
+    {
+        let mut second = None;
+        let first = rayon::in_place_scope(|scope| {
+            scope.spawn(|_| second = Some(there()));
+            here()
+        });
+        (first, second.expect("a scope waits for its work"))
+    }
     #[cfg(not(feature = "rayon"))]
     (here(), there())
 }
@@ -112,4 +110,25 @@ pub(crate) fn fill_rows<T: Send>(
         return out.par_chunks_mut(run).enumerate().for_each(|(i, out)| fill(i * rows, out));
     }
     out.chunks_mut(run).enumerate().for_each(|(i, out)| fill(i * rows, out));
+}
+
+/// Like [`fill_rows`], on threads of its own. It is for work that the pool's threads may all be waiting for.
+pub(crate) fn fill_rows_outside_pool<T: Send>(
+    out: &mut [T],
+    width: usize,
+    parts: usize,
+    fill: impl Fn(usize, &mut [T]) + Sync,
+) {
+    #[cfg(feature = "rayon")]
+    if parts > 1 && rayon::current_num_threads() > 1 {
+        let rows = (out.len() / width).div_ceil(parts.min(rayon::current_num_threads()));
+        return std::thread::scope(|scope| {
+            for (i, run) in out.chunks_mut(rows * width).enumerate() {
+                let fill = &fill;
+                scope.spawn(move || fill(i * rows, run));
+            }
+        });
+    }
+    let _ = parts;
+    fill_rows(out, width, 1, fill);
 }

@@ -123,6 +123,15 @@ impl Criterion<'_> {
         outputs.iter_mut().rev().skip(self.n_params()).for_each(|output| *output += offset);
     }
 
+    /// Whether the loss says that it is a negative log-likelihood.
+    pub fn is_likelihood(self) -> bool {
+        match self {
+            Self::Scalar(loss) => loss.is_likelihood(),
+            Self::Softmax(_) => true,
+            Self::Vector(loss) => loss.is_likelihood(),
+        }
+    }
+
     pub fn is_classifier(self) -> bool {
         match self {
             Self::Scalar(loss) => loss.is_binary(),

@@ -1,10 +1,10 @@
-//! Refusing a short table whose weights are counts of rows. A fold takes a row as a whole, and so
-//! may take all that the table knows about one case.
+//! Noticing a short table whose weights are counts of rows. Folds and robust errors take each row as one
+//! observation, and would be wrong on it.
 
 use alloc::collections::BTreeSet;
 
 use crate::data::Source;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::kernel::Real;
 use crate::numeric::shuffle::mix;
 
@@ -18,24 +18,17 @@ const COUNTS_MEAN: f64 = 20.0;
 const COUNTS_MEAN_WITH_REPEATS: f64 = 3.0;
 
 /// `data` has this many `rows` and this total `weight`, over all workers.
-pub fn check<T: Real>(
+pub fn looks_like_counts<T: Real>(
     data: &dyn Source<T>,
     rows: f64,
     weight: f64,
     has_whole_weights: bool,
-) -> Result<()> {
+) -> Result<bool> {
     let is_short = rows <= SHORT_ROWS.min(SHORT_ROWS_PER_WEIGHT * (data.n_features() + 1) as f64);
     let mean = weight / rows;
-    if is_short
+    Ok(is_short
         && has_whole_weights
-        && (mean >= COUNTS_MEAN || (mean >= COUNTS_MEAN_WITH_REPEATS && repeats_features(data)?))
-    {
-        return Err(Error::Unsupported(
-            "these weights look like counts of rows, which cross-validation cannot split; write the \
-             rows out or give a fixed penalty, or if they are not counts, scale them to a mean of 1",
-        ));
-    }
-    Ok(())
+        && (mean >= COUNTS_MEAN || (mean >= COUNTS_MEAN_WITH_REPEATS && repeats_features(data)?)))
 }
 
 fn repeats_features<T: Real>(data: &dyn Source<T>) -> Result<bool> {

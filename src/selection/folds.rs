@@ -1,8 +1,8 @@
 //! Folds as sample weights of zero, so that no features are copied.
 
-use super::split::{Assigner, Split};
+use super::split::{Assigner, Split, class_of, n_classes};
 use crate::data::{Dataset, Mapped, Source};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kernel::{Multiply, Product, Real, Rows};
 use crate::model::{Layout, LinearModel, params_of};
 use crate::numeric::parallel;
@@ -44,7 +44,35 @@ impl<'a, T: Real> Folds<'a, T> {
             weights[0] = 0.0;
         }
         folds.weights = weights;
+        // Random folds share out each class, and a fit of two classes notices by itself that one is absent.
+        if *split != Split::Random && n_classes(criterion) > 2 {
+            folds.check_classes()?;
+        }
         Ok(folds)
+    }
+
+    /// Refuses a fold that would test a model on a class which it has never seen.
+    fn check_classes(&self) -> Result<()> {
+        let (count, n_classes) = (self.weights.len(), n_classes(self.criterion));
+        let mut rows = vec![0.0; n_classes * count];
+        self.scan(|chunk, of_row| {
+            let batch = chunk.batch_in_place();
+            for row in batch.present() {
+                rows[class_of(batch.target(row), n_classes) * count + of_row[row]] += 1.0;
+            }
+            Ok(())
+        })?;
+        self.data.all_reduce(&mut rows)?;
+        for by_fold in rows.chunks(count) {
+            let folds = || (0..count).filter(|&fold| by_fold[fold] > 0.0);
+            let is_unseen = |held_out| !folds().any(|fold| self.assigner.trains_on(fold, held_out));
+            if folds().any(|fold| self.weights[fold] > 0.0 && is_unseen(fold)) {
+                return Err(Error::Unsupported(
+                    "the rows that one fold leaves to train on lack a class that it has; add rows of that class, or give a fixed penalty",
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn scan(&self, mut visit: impl FnMut(&Dataset<T>, Vec<usize>) -> Result<()>) -> Result<()> {

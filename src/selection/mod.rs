@@ -5,6 +5,7 @@ mod folds;
 mod grid;
 mod split;
 
+pub(crate) use self::counts::looks_like_counts;
 use self::folds::Folds;
 use self::grid::Varied;
 use self::split::Split;

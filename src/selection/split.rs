@@ -3,7 +3,7 @@
 use alloc::collections::BTreeMap;
 use alloc::rc::Rc;
 
-use super::counts;
+use super::counts::looks_like_counts;
 use crate::data::{Dataset, Source, gather};
 use crate::error::{self, Error, Result, same_count};
 use crate::kernel::Real;
@@ -50,7 +50,7 @@ impl Assigner {
         count: usize,
         seed: u64,
     ) -> Result<(Self, usize)> {
-        let n_classes = if criterion.suits_classes() { criterion.n_outputs().max(2) } else { 1 };
+        let n_classes = n_classes(criterion);
         let mut class_rows = vec![0; n_classes];
         let mut is_present = Vec::new();
         let mut totals = [0.0; 3];
@@ -79,7 +79,12 @@ impl Assigner {
         match split {
             Split::Random => {
                 check_count(rows, "from 2 to the number of rows")?;
-                counts::check(data, rows, weight, fractions == 0.0)?;
+                if looks_like_counts(data, rows, weight, fractions == 0.0)? {
+                    return Err(Error::Unsupported(
+                        "these weights look like counts of rows, which cross-validation cannot split; write the \
+                         rows out or give a fixed penalty, or if they are not counts, scale them to a mean of 1",
+                    ));
+                }
                 Ok((Self::Random(Dealer::new(&class_rows, count, seed)), count))
             }
             Split::Forward if data.n_workers() > 1 => Err(Error::Unsupported(
@@ -104,8 +109,8 @@ impl Assigner {
         }
     }
 
-    fn listed(labels: &[usize], folds: &BTreeMap<u64, usize>) -> Self {
-        let fold = |&label: &usize| folds.get(&key(label)).copied().unwrap_or(NO_FOLD);
+    fn listed(labels: &[usize], folds: &BTreeMap<usize, usize>) -> Self {
+        let fold = |&label: &usize| folds.get(&label).copied().unwrap_or(NO_FOLD);
         Self::Listed { folds: labels.iter().map(fold).collect(), done: 0 }
     }
 
@@ -135,42 +140,37 @@ impl Assigner {
     }
 }
 
-/// A label as it comes back from an exchange between workers. Two labels past 2⁵³ may become one.
-fn key(label: usize) -> u64 {
-    (label as f64).to_bits()
-}
-
 /// The number of rows with weight under each label, over all workers.
 fn sizes_of<T: Real>(
     data: &dyn Source<T>,
     labels: &[usize],
     is_present: &[bool],
-) -> Result<BTreeMap<u64, f64>> {
+) -> Result<BTreeMap<usize, f64>> {
     same_count("groups or folds (one for each row)", is_present.len(), labels.len())?;
     let mut sizes = BTreeMap::new();
     for (&label, _) in labels.iter().zip(is_present).filter(|(_, is_present)| **is_present) {
-        *sizes.entry(key(label)).or_default() += 1.0;
+        *sizes.entry(label).or_default() += 1.0;
     }
-    let own = Vec::from_iter(
-        core::mem::take(&mut sizes).into_iter().flat_map(|(key, rows)| [f64::from_bits(key), rows]),
-    );
-    for &[label, rows] in gather(data, &own)?.concat().as_chunks().0 {
-        *sizes.entry(label.to_bits()).or_default() += rows;
+    // Workers exchange only `f64`, which holds half a label exactly.
+    let in_halves = |(label, rows)| [(label as u64 >> 32) as f64, f64::from(label as u32), rows];
+    let own = Vec::from_iter(core::mem::take(&mut sizes).into_iter().flat_map(in_halves));
+    for &[high, low, rows] in gather(data, &own)?.concat().as_chunks().0 {
+        *sizes.entry(((high as u64) << 32 | low as u64) as usize).or_default() += rows;
     }
     Ok(sizes)
 }
 
 /// Gives each group, from the largest on, to the fold that has the fewest rows so far.
-fn balance(sizes: BTreeMap<u64, f64>, count: usize, seed: u64) -> BTreeMap<u64, usize> {
+fn balance(sizes: BTreeMap<usize, f64>, count: usize, seed: u64) -> BTreeMap<usize, usize> {
     let sizes = Vec::from_iter(sizes);
     let mut order = Vec::from_iter(0..sizes.len());
     shuffle(&mut order, &mut generator(seed, 0));
     order.sort_by(|&a, &b| sizes[b].1.total_cmp(&sizes[a].1));
     let mut fold_rows = vec![0.0_f64; count];
-    let place = |(key, rows): (u64, f64)| {
+    let place = |(label, rows): (usize, f64)| {
         let fold = (0..count).min_by(|&a, &b| fold_rows[a].total_cmp(&fold_rows[b])).unwrap_or(0);
         fold_rows[fold] += rows;
-        (key, fold)
+        (label, fold)
     };
     order.into_iter().map(|at| sizes[at]).map(place).collect()
 }
@@ -194,7 +194,12 @@ struct Hand {
     order: Vec<usize>,
 }
 
-fn class_of(target: f64, n_classes: usize) -> usize {
+/// A regression has one class.
+pub fn n_classes(criterion: Criterion) -> usize {
+    if criterion.suits_classes() { criterion.n_outputs().max(2) } else { 1 }
+}
+
+pub fn class_of(target: f64, n_classes: usize) -> usize {
     (target as usize).min(n_classes - 1)
 }
 

@@ -114,3 +114,14 @@ fn the_feature_hash_is_pinned() {
     let entries: Vec<_> = x.rows().flat_map(|row| row.iter()).collect();
     assert_eq!(entries, [(270584, 1.0), (274986, -2.0), (372712, -1.0)]);
 }
+
+#[test]
+fn a_broadcast_view_repeats_its_value() {
+    let memory = [2.0, f64::NAN, f64::NAN];
+    let model = LinearModel::from_coefficients(&[1.0, 10.0, 100.0], 0.0).unwrap();
+    let column = DMatrixView::from_slice_with_strides(&memory[..1], 3, 1, 0, 0);
+    let row = DMatrixView::from_slice_with_strides(&memory[..1], 1, 3, 0, 0);
+    assert_eq!([column, row].map(|view| model.predict_one(view).unwrap()), [222.0; 2]);
+    let data = Dataset::from_rows(&[1.0, 2.0, 3.0], 1, &column).unwrap();
+    assert_eq!(data.with_weights(&column).unwrap().targets(), [2.0; 3]);
+}

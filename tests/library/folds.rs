@@ -95,3 +95,29 @@ fn folds_that_cannot_be_made_are_errors() {
         "below the number of rows",
     );
 }
+
+#[test]
+fn a_class_that_a_fold_cannot_learn_is_refused() {
+    let mut data = Examples::draw(120, 2, 1.0, 0);
+    let validate = |data: &Examples, path: PenaltyPath| {
+        path.with_penalties(PENALTIES).cross_validate(&data.dense::<f64>(), Softmax::new(3))
+    };
+    let groups = || PenaltyPath::l2().with_groups((0..120).map(|row| row / 10));
+    data.y = (0..120).map(|row| f64::from(row % 3)).collect();
+    validate(&data, PenaltyPath::l2().forward_in_time()).unwrap();
+    validate(&data, groups()).unwrap();
+
+    data.y = (0..120).map(|row| f64::from(row % if row < 110 { 2 } else { 3 })).collect();
+    assert_says(validate(&data, PenaltyPath::l2().forward_in_time()), "lack a class");
+    assert_says(validate(&data, groups()), "lack a class");
+}
+
+#[test]
+fn the_largest_labels_stay_apart() {
+    let data = Examples::draw(60, 2, 1.0, 0).dense::<f64>();
+    let [small, large] = [0, usize::MAX - 5].map(|first| {
+        let path = PenaltyPath::l2().with_groups((0..60).map(|row| first + row % 6));
+        losses(path.with_penalties(PENALTIES).cross_validate(&data, SquaredLoss).unwrap())
+    });
+    assert_eq!(small, large);
+}

@@ -41,7 +41,7 @@ fn parameters_and_errors_match_statsmodels_and_scipy() {
         assert_close(model.params(), &peer_numbers(case, "params"), 1e-6);
         let by_model = Covariance::model_based(&model, &data, loss).unwrap();
         assert_close(&by_model.standard_errors(), &peer_numbers(case, "model"), 1e-6);
-        let robust = Covariance::robust(&model, &Chunked(&data, 7), loss).unwrap();
+        let robust = Covariance::hc0(&model, &Chunked(&data, 7), loss).unwrap();
         assert_close(&robust.standard_errors(), &peer_numbers(case, "robust"), 1e-6);
     }
     let [x, y, params, errors] =

@@ -13,6 +13,7 @@ mod checkpoints;
 #[cfg(feature = "timely")]
 mod cluster;
 mod conformance;
+mod coverage;
 mod curves;
 mod data;
 mod divergence;

@@ -1,7 +1,7 @@
 //! Memory and threads. Allocations are counted on the calling thread.
 
 use allocation_counter::measure;
-use talweg::basis::Polynomial;
+use talweg::basis::{Polynomial, Standardize};
 use talweg::nalgebra::{DMatrix, DMatrixView};
 use talweg::prelude::*;
 
@@ -97,4 +97,33 @@ fn results_do_not_depend_on_the_number_of_threads() {
         });
         assert!(one == two && one == seven);
     }
+}
+
+#[test]
+#[cfg(feature = "rayon")]
+fn streams_and_a_shared_matrix_train_inside_the_users_pool() {
+    use rayon::prelude::*;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "3 1:1 2:1\n1 1:1\n2 2:1\n".repeat(200_000)).unwrap();
+    let stream = talweg::io::Svmlight::new().with_features(2).stream(&file).unwrap();
+    let x = DMatrix::from_fn(100_000, 2, |row, column| f64::from(row % 3 != column));
+    let y = &x * talweg::nalgebra::Vector2::new(1.0, 2.0);
+    let matrix = Dataset::new(&x, &y).unwrap();
+    let train = |data: &dyn Source| {
+        let mut model = LinearModel::new(2).without_intercept();
+        Sgd::new(Constant::new(0.1)).in_order().fit(&mut model, data, &SquaredLoss, 1).unwrap();
+        assert_close(model.params(), &[1.0, 2.0], 1e-9);
+    };
+    // More jobs than the pool has threads, so that every thread is busy with one.
+    (0..rayon::current_num_threads() + 1).into_par_iter().for_each(|_| {
+        train(&matrix);
+        train(&stream);
+    });
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn a_width_that_no_memory_holds_is_an_error() {
+    let data = Dataset::from_csr(&[0, 1], &[0], &[1.0], 1 << 55, &[1.0]).unwrap();
+    assert!(matches!(Standardize::fit(&data), Err(talweg::Error::Memory { .. })));
 }

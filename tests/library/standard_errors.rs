@@ -14,8 +14,7 @@ fn assert_digits<'a>(found: impl IntoIterator<Item = &'a f64>, expected: &[f64],
 }
 
 fn both(model: &LinearModel, data: &dyn Source, loss: &dyn Objective) -> [Covariance; 2] {
-    [Covariance::robust, Covariance::model_based]
-        .map(|estimate| estimate(model, data, loss).unwrap())
+    [Covariance::hc0, Covariance::model_based].map(|estimate| estimate(model, data, loss).unwrap())
 }
 
 #[test]
@@ -41,7 +40,6 @@ fn coefficients_and_both_errors_match_statsmodels() {
                 let weighted = plain.clone().with_weights(numbers(&case["weights"])).unwrap();
                 let weighted = weighted.with_offsets(numbers(&case["offsets"])).unwrap();
                 for (rows, expected) in [(plain, &fits[0]), (weighted, &fits[1])] {
-                    println!("{} {name}", case["name"]);
                     let model = talweg::fit(&rows, loss).unwrap();
                     assert_digits(model.params(), &numbers(&expected["params"]), 1e-6);
                     let [robust, by_model] = both(&model, &Chunked(&rows, 9), loss);
@@ -70,7 +68,7 @@ fn a_users_loss_with_a_ridge_gets_the_sandwich_and_errors_of_predictions() {
         }
         let inverse = bread.try_inverse().unwrap();
         let expected = &inverse * meat * &inverse;
-        let found = Covariance::robust(&model, &data.dense(), &loss.with_l2(0.1)).unwrap();
+        let found = Covariance::hc0(&model, &data.dense(), &loss.with_l2(0.1)).unwrap();
         assert!((found.matrix() - &expected).amax() < 1e-6 * expected.amax());
         let x = with_one(&[1.0, -2.0, 0.5]);
         let error = found.prediction_error(&model, [1.0, -2.0, 0.5]).unwrap();
@@ -84,7 +82,7 @@ fn timestamps_lose_no_digits() {
     let late = data.clone().map_rows(|x| x[0] += 1.7e9);
     let errors = |data: Dataset, x: [f64; 2]| {
         let model = talweg::fit(&data, SquaredLoss).unwrap();
-        let covariance = Covariance::robust(&model, &data, &SquaredLoss).unwrap();
+        let covariance = Covariance::hc0(&model, &data, &SquaredLoss).unwrap();
         [covariance.standard_errors()[0], covariance.prediction_error(&model, x).unwrap()]
     };
     for rows in [late.dense(), late.sparse()] {
@@ -156,7 +154,7 @@ fn dummies_beside_an_intercept_get_the_errors_of_effects_that_sum_to_zero() {
 #[test]
 fn a_softmax_of_two_classes_has_half_the_errors_of_the_logistic_loss() {
     let data = Examples::draw(500, 2, 1.0, 0).binary().map_rows(|x| x[0] += 5.0).dense();
-    for l2 in [0.0, 0.01] {
+    for l2 in [0.0, 1e-4] {
         let loss = LogisticLoss.with_l2(l2);
         let softmax = Softmax::new(2).with_l2(2.0 * l2);
         let expected = both(&talweg::fit(&data, loss).unwrap(), &data, &loss);
@@ -182,7 +180,10 @@ fn robust_intervals_cover_under_overdispersion_where_the_models_do_not() {
             }));
         let data = line(&x, &y);
         let model = talweg::fit(&data, PoissonLoss).unwrap();
-        for (count, covariance) in covered.iter_mut().zip(both(&model, &data, &PoissonLoss)) {
+        for (count, estimate) in
+            covered.iter_mut().zip([Covariance::robust, Covariance::model_based])
+        {
+            let covariance = estimate(&model, &data, &PoissonLoss).unwrap();
             *count += u32::from(
                 (model.weights()[0] - 0.3).abs() < 1.96 * covariance.standard_errors()[0],
             );
@@ -210,10 +211,6 @@ fn errors_that_would_mislead_are_refused_with_the_cause() {
         Covariance::model_based(&LinearModel::<f64>::new(2), &data.dense(), &HuberLoss::new(1.0)),
         "robust",
     );
-    let mut random = Random::new(5);
-    let nearly_twice = data.clone().map_rows(|x| x.push(x[0] + 3e-7 * random.normal()));
-    assert_says(refusal(&nearly_twice, &SquaredLoss), "nearly dependent");
-
     for rare_rows in [1, 3, 40] {
         let mut separable = data.clone().binary().map_rows(|x| x.push(0.0));
         for row in 0..rare_rows {
@@ -224,17 +221,19 @@ fn errors_that_would_mislead_are_refused_with_the_cause() {
         for model in
             [run_auto(Auto::new(), &rows, &LogisticLoss).0, one_pass(&rows, &LogisticLoss).0]
         {
-            let outcome = Covariance::robust(&model, &rows, &LogisticLoss);
-            assert!(
-                matches!(&outcome, Err(Error::NoOptimum { columns, .. }) if columns == &[2]),
-                "{outcome:?}"
-            );
+            for estimate in [Covariance::robust, Covariance::hc0, Covariance::model_based] {
+                let outcome = estimate(&model, &rows, &LogisticLoss);
+                assert!(
+                    matches!(&outcome, Err(Error::NoOptimum { columns, .. }) if columns == &[2]),
+                    "{outcome:?}"
+                );
+            }
         }
     }
 }
 
 #[test]
-fn it_takes_one_pass() {
+fn hc0_takes_one_pass() {
     struct Counted<'a>(&'a Dataset<'a>, std::cell::Cell<usize>);
     impl Source for Counted<'_> {
         fn n_features(&self) -> usize {
@@ -251,7 +250,6 @@ fn it_takes_one_pass() {
     }
     let data = Examples::draw(5000, 4, 1.0, 0).binary().dense::<f64>();
     let counted = Counted(&data, 0.into());
-    Covariance::robust(&talweg::fit(&data, LogisticLoss).unwrap(), &counted, &LogisticLoss)
-        .unwrap();
+    Covariance::hc0(&talweg::fit(&data, LogisticLoss).unwrap(), &counted, &LogisticLoss).unwrap();
     assert_eq!(counted.1.get(), 1);
 }

@@ -55,6 +55,15 @@ fn a_saved_model_applies_its_exposure_wherever_it_predicts() {
 }
 
 #[test]
+fn an_exposure_is_refused_where_it_would_not_multiply_the_prediction() {
+    let reader = Reader::new().with_target("claims").with_exposure("years");
+    assert_says(reader.read(input(CLAIMS), Family::Squared), "an exposure needs");
+    let without = read(Reader::new().with_target("claims").ignoring(["years"]), CLAIMS).unwrap();
+    let model = Training::new().fit(&without).unwrap().model;
+    assert_says(model.predict(input(CLAIMS), &reader), "without an exposure");
+}
+
+#[test]
 fn a_table_without_names_has_its_offsets_by_position() {
     let text = "5,1.5,0.5\n9,2.5,2.5\n8,3.5,-0.5\n";
     let data =
@@ -96,7 +105,7 @@ fn a_tables_errors_belong_to_its_printed_coefficients_even_for_nested_levels() {
         variances.iter_mut().zip(&pulls).for_each(|(variance, pull)| *variance += pull * pull);
     }
     for training in [Training::new(), Training::new().standardized()] {
-        let found = fit(&text, training.with_robust_errors());
+        let found = fit(&text, training.with_hc0_errors());
         assert_close(found.model.linear().params(), plain.model.linear().params().as_slice(), 1e-7);
         assert_close(&found.covariance.unwrap().diagonal(), &variances, 1e-8);
     }

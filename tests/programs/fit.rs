@@ -176,9 +176,10 @@ fn it_prints_the_published_stack_loss_errors_and_takes_exposures_and_folds() {
     for (at, published) in [0.1349, 0.3680, 0.1563, 11.8960].into_iter().enumerate() {
         assert!((json["standard_errors"][0][at].as_f64().unwrap() - published).abs() < 1e-4);
     }
+    assert!((json["intervals"][0][3][0].as_f64().unwrap() + 65.018).abs() < 1e-3);
     let text = printed(folder.run("fit --errors model"));
     assert!(
-        ["std. error", "11.90", "-63.235", "-16.603"].iter().all(|part| text.contains(part)),
+        ["std. error", "11.90", "-65.018", "-14.821"].iter().all(|part| text.contains(part)),
         "{text}"
     );
     assert_fails(folder.run("fit --errors --loss quantile:0.5"), "kink");

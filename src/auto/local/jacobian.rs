@@ -1,6 +1,6 @@
 //! A block of rows, linearised: the model's gradients, and the loss's first two derivatives.
 
-use crate::data::{Batch, Dataset};
+use crate::data::{Batch, Dataset, Row};
 use crate::kernel::{self, Real, Rows};
 use crate::model::ErasedModel;
 use crate::numeric::triangle::Triangle;
@@ -33,25 +33,21 @@ pub struct Jacobian {
     /// Whether a block is one row, whose gradients hold only the parameters at `places`.
     is_sparse: bool,
     places: Vec<usize>,
+    /// Parameters that every sparse gradient holds, whether the row reads them or not.
+    pub always_active: Vec<usize>,
     /// The whole gradients of a sparse row. They are zero between two rows.
     whole: Vec<f64>,
     combined: Vec<f64>,
 }
 
 impl Jacobian {
-    /// Prepares for blocks of `rows`. Their gradients stay whole unless they `may_be_sparse`.
-    pub fn prepare<T: Real>(
-        &mut self,
-        model: &dyn ErasedModel<T>,
-        rows: Batch<T>,
-        may_be_sparse: bool,
-    ) {
+    /// Prepares for blocks of `rows`.
+    pub fn prepare<T: Real>(&mut self, model: &dyn ErasedModel<T>, rows: Batch<T>) {
         (self.n_params, self.n_outputs) = (model.values().len(), model.sizes().n_outputs);
         self.stride = Triangle::stride_for(self.n_params);
         self.places.clear();
         rows.present().take(1).for_each(|at| model.list_active(rows.row(at), &mut self.places));
-        self.is_sparse =
-            may_be_sparse && DENSE_SPEED * self.places.len().pow(2) < self.n_params.pow(2);
+        self.is_sparse = DENSE_SPEED * self.places.len().pow(2) < self.n_params.pow(2);
         self.whole.clear();
         self.whole.resize(if self.is_sparse { self.n_outputs * self.stride } else { 0 }, 0.0);
     }
@@ -75,12 +71,67 @@ impl Jacobian {
             return model.linearize_rows(rows, outputs, &mut self.values, self.stride);
         }
         model.linearize_rows(rows, outputs, &mut self.whole, self.stride);
-        self.places.clear();
+        self.places.clone_from(&self.always_active);
         model.list_active(block.row(0), &mut self.places);
         self.places.sort_unstable();
         self.places.dedup();
         for gradient in self.whole.chunks_mut(self.stride) {
             self.values.extend(self.places.iter().map(|&at| core::mem::take(&mut gradient[at])));
+        }
+    }
+
+    /// The number of gradients in the block, and the distance from one to the next.
+    fn count_and_pitch(&self) -> (usize, usize) {
+        if self.is_sparse {
+            (self.n_outputs, self.places.len())
+        } else {
+            (self.values.len() / self.stride, self.stride)
+        }
+    }
+
+    /// One of the gradients. They go by row, and within a row by output.
+    pub fn gradient(&self, at: usize) -> Row<'_> {
+        let values = &self.values[at * self.count_and_pitch().1..];
+        match self.is_sparse {
+            true => Row {
+                indices: Some(&self.places),
+                values: &values[..self.places.len()],
+                offset: 0.0,
+            },
+            false => Row::dense(&values[..self.n_params]),
+        }
+    }
+
+    /// Replaces each gradient's entry for `param`, which is always active, by its product with `direction`.
+    pub fn substitute(&mut self, param: usize, direction: &[f64]) {
+        let place = if self.is_sparse {
+            self.places.partition_point(|&other| other < param)
+        } else {
+            param
+        };
+        let (count, pitch) = self.count_and_pitch();
+        for at in 0..count {
+            self.values[at * pitch + place] = self.gradient(at).dot(direction);
+        }
+    }
+
+    /// Sets `out` to `JAJᵀ` for each row. Both triangles of the symmetric `A` have to be filled.
+    pub fn sandwiches(&self, matrix: &Triangle, out: &mut Vec<f64>) {
+        let (count, pitch) = self.count_and_pitch();
+        let images = match self.is_sparse {
+            true => (0..count)
+                .flat_map(|at| {
+                    self.places.iter().map(move |&place| self.gradient(at).dot(matrix.row(place)))
+                })
+                .collect(),
+            false => matrix.times_from_left(&self.values),
+        };
+        out.clear();
+        for at in 0..count {
+            let of_row = (at - at % self.n_outputs..).take(self.n_outputs);
+            out.extend(of_row.map(|other| {
+                kernel::dot(&images[at * pitch..][..pitch], &self.values[other * pitch..][..pitch])
+            }));
         }
     }
 

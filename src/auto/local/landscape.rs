@@ -307,7 +307,7 @@ impl<'a, T: Real> Landscape<'a, T> {
         let (mut jacobian, mut losses) = (Jacobian::default(), RowLosses::default());
         let found = scan_numbered(&self.data, model.sizes().n_features, |chunk, first_row| {
             let batch = chunk.batch();
-            jacobian.prepare(model, batch, true);
+            jacobian.prepare(model, batch);
             batch.present().try_for_each(|at| {
                 jacobian.measure(model, batch.slice(at..at + 1), &mut losses.outputs);
                 losses.evaluate(self.criterion, batch.slice(at..at + 1));

@@ -121,7 +121,7 @@ impl<T: Real> CurvaturePass<'_, T> {
 
     fn add_matrices(self, rows: Batch<T>, sums: &mut SplitSums, memory: &mut PassMemory) {
         let PassMemory { jacobian, losses, spare } = memory;
-        jacobian.prepare(self.model, rows, true);
+        jacobian.prepare(self.model, rows);
         for block in rows.blocks(jacobian.block_rows()) {
             jacobian.measure(self.model, block, &mut losses.outputs);
             self.add_losses(block, losses, sums);

@@ -28,6 +28,10 @@ use crate::numeric::shuffle::DEFAULT_SEED;
 use crate::objective::Terms;
 use crate::portable::*;
 
+/// The copies of the parameters and the state that a guarded run may keep: two in the guard, and those
+/// from the starts of the epoch and of the fit.
+pub(crate) const SNAPSHOTS: usize = 4;
+
 /// Turns a [`Learner`] into an [`Optimizer`](crate::Optimizer). It shuffles the rows for each
 /// epoch, and undoes a run that [diverges](crate::Error::Diverged).
 #[derive(Clone)]
@@ -142,6 +146,9 @@ impl<L: Learner> Stochastic<L> {
         let n_params = model.params().len();
         if self.spare.checked_for != Some(n_params) {
             self.check_loaded(n_params)?;
+            if !matches!(self.stability(), Stability::Unconditional) {
+                error::has_memory(SNAPSHOTS, n_params)?;
+            }
             self.spare.checked_for = Some(n_params);
         }
         Ok(())

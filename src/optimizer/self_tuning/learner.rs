@@ -17,6 +17,7 @@ use crate::model::{
     Model, Scratch, Sums, accumulate, linear_form, params_mut_of, params_of, with_scorer,
 };
 use crate::objective::{Limits, Objective, Terms};
+use crate::optimizer::driver::SNAPSHOTS;
 use crate::portable::*;
 
 /// Checks are at least this many rows apart, so that they cost a fraction of the training.
@@ -159,6 +160,7 @@ impl Learner for TuningLearner {
             is_sound,
             "consistent",
         )?;
+        error::has_memory(SNAPSHOTS + (SNAPSHOTS + 1) * prodigy.vectors().len(), n_params)?;
         if *batches == 0 || prodigy.vectors().iter().all(|vector| vector.is_empty()) {
             return Ok(());
         }

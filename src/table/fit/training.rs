@@ -14,9 +14,9 @@ use super::scaling::Scaling;
 use crate::auto::Auto;
 use crate::data::{Mapped, Source};
 use crate::error::{Error, Result, same_count};
-use crate::inference::{Covariance, Estimator};
+use crate::inference::{Covariance, Estimator, Interval, NoInterval, Request};
 use crate::loss::Loss;
-use crate::model::{LinearModel, Model, params_mut_of};
+use crate::model::{LinearModel, Model, params_mut_of, params_of};
 use crate::objective::{Limit, Objective, Terms};
 use crate::optimizer::{Epoch, Optimizer, Progress, Report};
 use crate::selection::{PenaltyPath, Selection, Validation};
@@ -75,6 +75,8 @@ pub struct Fit {
     pub standardized: bool,
     /// The [covariance](Covariance::matrix) of the model's parameters, if errors were asked for.
     pub covariance: Option<DMatrix<f64>>,
+    /// Each parameter's [interval](Covariance::intervals), if errors were asked for.
+    pub intervals: Option<Vec<Result<Interval, NoInterval>>>,
 }
 
 impl Training {
@@ -138,10 +140,17 @@ impl Training {
         Self { forward: true, ..self }
     }
 
-    /// Also finds the coefficients' [robust](Covariance::robust) covariance.
+    /// Also finds the coefficients' [robust](Covariance::robust) covariance. If the rows have
+    /// [groups](crate::table::Reader::with_groups), it goes [by group](Covariance::by_group).
     #[must_use]
     pub fn with_robust_errors(self) -> Self {
         Self { estimator: Some(Estimator::Robust), ..self }
+    }
+
+    /// Also finds the coefficients' [uncorrected](Covariance::hc0) robust covariance.
+    #[must_use]
+    pub fn with_hc0_errors(self) -> Self {
+        Self { estimator: Some(Estimator::Hc0), ..self }
     }
 
     /// Also finds the coefficients' [model-based](Covariance::model_based) covariance.
@@ -285,8 +294,15 @@ impl Training {
         if self.estimator.is_some() {
             polish(&mut model, rows, terms, &mut report)?;
         }
-        let covariance =
-            self.estimator.map(|estimator| Covariance::new(estimator, &model, rows, terms));
+        let covariance = self.estimator.map(|estimator| {
+            let is_optimal = report.converged() && report.gap.is_some();
+            Covariance::new(
+                Request { estimator, groups: data.groups.as_deref(), is_optimal },
+                &model,
+                rows,
+                terms,
+            )
+        });
         let covariance = covariance.transpose().map_err(|error| name_columns(error, data))?;
         covariance.iter().for_each(|found| model.params_mut().copy_from(found.coefficients()));
         // Rows that were read for another model may lack a level, and would not follow the shift.
@@ -295,23 +311,27 @@ impl Training {
         let settle =
             |params: &mut [f64]| nesting.iter().for_each(|nesting| nesting.settle(layout, params));
         settle(params_mut_of(&mut model));
-        let covariance = covariance.map(|found| found.matrix_after(&settle, &unscale));
+        let model = finish(model);
+        let covariance =
+            covariance.map(|found| found.mapped(params_of(&model.linear), settle, unscale));
         let chosen = selection.as_ref().and_then(|Selection { penalty, curve, .. }| {
             curve.iter().find(|point| point.penalty == *penalty).copied()
         });
         Ok(Fit {
-            model: finish(model),
+            model,
             report,
             chosen,
             one_se_penalty: selection.as_ref().map(|selection| selection.one_se_penalty),
             curve: selection.map_or(Vec::new(), |selection| selection.curve),
             standardized: scaled,
-            covariance,
+            intervals: covariance.as_ref().map(Covariance::intervals),
+            covariance: covariance.map(|found| found.matrix().clone()),
         })
     }
 
     fn check_settings(&self, data: &Encoded, validated: bool) -> Result<()> {
-        let has_own_folds = self.forward || data.groups.is_some();
+        data.family.check_offset(data.encoding.offset.as_ref())?;
+        let has_idle_folds = self.forward || (data.groups.is_some() && self.estimator.is_none());
         let conflict = if (validated || self.standardized) && self.start.is_some() {
             "training on scaled columns cannot go on from a saved model"
         } else if validated && (self.optimizer.is_some() || self.penalties[0] == self.penalties[1])
@@ -319,7 +339,11 @@ impl Training {
             "cross-validation chooses one penalty at a time, and only with Auto"
         } else if self.forward && data.groups.is_some() {
             "folds are either by group or forward in time"
-        } else if has_own_folds && !validated {
+        } else if data.groups.is_some()
+            && self.estimator.is_some_and(|kind| kind != Estimator::Robust)
+        {
+            "only the robust errors can go by group"
+        } else if has_idle_folds && !validated {
             "folds by group or in time serve cross-validation, so give a penalty for it to choose"
         } else if self.estimator.is_some() && data.is_read_once() {
             "standard errors take a second pass, and this input can be read only once; save it to a file"
@@ -334,6 +358,7 @@ impl Training {
 
     /// It also refuses standard errors that cannot be had, so that no fit is made in vain.
     fn starting_model(&self, data: &Encoded, mut terms: Terms) -> Result<LinearModel> {
+        crate::error::has_memory(terms.criterion.n_outputs(), data.n_features())?;
         let untrained =
             || LinearModel::new(data.n_features()).with_outputs(terms.criterion.n_outputs());
         let model = self.start.as_ref().map_or_else(untrained, |start| start.linear.clone());

@@ -69,6 +69,13 @@ pub(crate) fn arrange(
     family: Family,
     origin: Origin,
 ) -> Result<Vec<String>> {
+    let count = labels.len();
+    crate::error::setting(
+        "the number of classes",
+        count as f64,
+        count <= MAX_CLASSES,
+        "at most 1024",
+    )?;
     labels.sort_by_cached_key(|label| (canonical(label), label.len(), label.clone()));
     labels.dedup_by_key(|label| canonical(label));
     if labels.iter().all(|label| value_of(label).is_some()) {

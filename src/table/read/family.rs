@@ -9,6 +9,7 @@ use crate::loss::{
     TweedieLoss,
 };
 use crate::objective::Objective;
+use crate::table::syntax::OffsetColumn;
 
 /// A built-in loss, with what it means for the target. It parses from and prints as `squared`,
 /// `huber:1.5` and so on.
@@ -61,13 +62,23 @@ impl Family {
         matches!(self, Self::Logistic | Self::Softmax)
     }
 
+    fn has_log_link(self) -> bool {
+        matches!(self, Self::Poisson | Self::Gamma | Self::Tweedie(_))
+    }
+
+    /// An exposure multiplies the prediction, which adding its logarithm does only under a log link.
+    pub(crate) fn check_offset(self, column: Option<&OffsetColumn>) -> Result<(), Error> {
+        if column.is_some_and(|column| column.is_exposure) && !self.has_log_link() {
+            return Err(Error::Unsupported(
+                "an exposure needs the poisson, gamma or tweedie loss; for any other, give an offset",
+            ));
+        }
+        Ok(())
+    }
+
     /// A regression's prediction in the target's units.
     pub(crate) fn response(self, score: f64) -> f64 {
-        if matches!(self, Self::Poisson | Self::Gamma | Self::Tweedie(_)) {
-            score.exp()
-        } else {
-            score
-        }
+        if self.has_log_link() { score.exp() } else { score }
     }
 }
 

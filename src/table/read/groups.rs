@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::Read;
 
-use super::spelling::canonical;
+use super::spelling::{canonical, loose};
 use crate::error::Result;
 use crate::table::syntax::{Cells, GapWords};
 
@@ -25,8 +25,8 @@ impl Groups {
             let reason = "the row's group is missing; fill it in, or say that this is no gap (`with_missing`)";
             return Err(cells.error(self.column, reason.into()));
         }
-        // To split one group would leak, while to join two does no harm. So case does not count.
-        let name = canonical(&cell).to_lowercase();
+        // To split one group would leak, while to join two does no harm. So case and form do not count.
+        let name = loose(&canonical(&cell));
         let next = self.numbers.len();
         self.of_rows.push(*self.numbers.entry(name).or_insert(next));
         Ok(())

@@ -79,7 +79,7 @@ impl Reader {
     }
 
     /// Names a column that says which rows belong together, such as a customer's number. It is then
-    /// no feature, and cross-validation keeps each group in one fold.
+    /// no feature, and cross-validation keeps each group in one fold. Standard errors go by group too.
     #[must_use]
     pub fn with_groups(mut self, column: impl Into<String>) -> Self {
         self.wanted.groups = Some(column.into());
@@ -135,6 +135,7 @@ impl Reader {
     /// # Errors
     /// [`Error::Parse`], with the line, the column and the setting that would decide the matter.
     pub fn read(&self, input: impl Into<Input>, family: Family) -> Result<Encoded<'static>> {
+        family.check_offset(self.wanted.offset.as_ref())?;
         let text = Text::new(input.into(), self.streamed)?;
         let stated = family.classifies() && !self.classes.is_empty();
         let classes = if stated {

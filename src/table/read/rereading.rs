@@ -19,6 +19,15 @@ impl Reader {
         encoding: &Encoding,
         family: Option<Family>,
     ) -> Result<Opened> {
+        if let Some(offset) = &self.wanted.offset {
+            family.iter().try_for_each(|family| family.check_offset(Some(offset)))?;
+            let own = encoding.offset.as_ref();
+            if family.is_none() && offset.is_exposure && own.is_none() {
+                return Err(Error::Unsupported(
+                    "this model was trained without an exposure, so its predictions are no rates",
+                ));
+            }
+        }
         let text = Text::new(input, self.streamed)?;
         if let Some(opening) = self.svmlight_opening(&text)? {
             if !encoding.is_plain() || encoding.offset.is_some() {

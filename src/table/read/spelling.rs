@@ -21,7 +21,7 @@ pub fn canonical(word: &str) -> String {
 }
 
 /// The same for spellings that usually mean one thing: any case or width, and any way to write a number.
-fn loose(word: &str) -> String {
+pub fn loose(word: &str) -> String {
     match word.parse::<f64>() {
         Ok(number) if number.abs() < INEXACT => (number + 0.0).to_string(),
         _ => word.nfkc().collect::<String>().to_lowercase(),
