@@ -19,6 +19,8 @@ def read_modules() -> dict[Module, str]:
     """Each module's code, without its comments and unit tests."""
     modules = {}
     for path in SOURCE.rglob("*.rs"):
+        if path.is_relative_to(SOURCE / "bin"):
+            continue
         parts = path.relative_to(SOURCE).with_suffix("").parts
         module = parts[:-1] if parts[-1] in ("mod", "lib") else parts
         code = path.read_text().split("#[cfg(test)]\nmod tests {")[0]

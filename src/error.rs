@@ -3,6 +3,7 @@
 use core::fmt;
 
 use crate::portable::*;
+use crate::remedy::{Remedy, advice};
 use crate::stop::StopReason;
 
 /// A result whose error is [`Error`].
@@ -187,7 +188,7 @@ pub enum Error {
     NoStandardErrors(&'static str),
 
     /// A text file is malformed, or past a limit.
-    #[error("line {line}{}: {reason}", column.map_or(String::new(), |c| format!(", column {c}")))]
+    #[error("{}: {reason}{}", line_and_column(*line, *column), advice(remedies, Remedy::method))]
     Parse {
         /// The line.
         line: u64,
@@ -195,6 +196,18 @@ pub enum Error {
         column: Option<usize>,
         /// What is wrong there.
         reason: String,
+        /// The ways past it.
+        remedies: &'static [Remedy],
+    },
+    /// A table is refused for something that has no line, such as a column in memory.
+    #[error("{place}: {reason}{}", advice(remedies, Remedy::method))]
+    Column {
+        /// The column, and the row where one is to blame.
+        place: String,
+        /// What is wrong there.
+        reason: String,
+        /// The ways past it.
+        remedies: &'static [Remedy],
     },
 
     /// Reading or writing failed.
@@ -258,12 +271,36 @@ impl fmt::Debug for Error {
     }
 }
 
-#[cfg(feature = "std")]
 impl Error {
+    /// The ways past an error in a table, if any are known.
+    pub fn remedies(&self) -> &'static [Remedy] {
+        match self {
+            Self::Parse { remedies, .. } | Self::Column { remedies, .. } => remedies,
+            _ => &[],
+        }
+    }
+
+    /// The message, with your program's name for each remedy in place of the reader's method.
+    pub fn describe<'a>(&self, name_of: impl Fn(Remedy) -> Option<&'a str>) -> String {
+        let advice = advice(self.remedies(), name_of);
+        match self {
+            Self::Parse { line, column, reason, .. } => {
+                format!("{}: {reason}{advice}", line_and_column(*line, *column))
+            }
+            Self::Column { place, reason, .. } => format!("{place}: {reason}{advice}"),
+            other => other.to_string(),
+        }
+    }
+
+    #[cfg(feature = "std")]
     pub(crate) fn io(name: impl core::fmt::Display, cause: std::io::Error) -> Self {
         let name = name.to_string();
         Self::Io { name, cause }
     }
+}
+
+fn line_and_column(line: u64, column: Option<usize>) -> String {
+    column.map_or(format!("line {line}"), |column| format!("line {line}, column {column}"))
 }
 
 /// An optimizer that has no step size to report may have none to lower.

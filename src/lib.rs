@@ -57,7 +57,7 @@
 //! | bound a parameter, or leave it unpenalised | [`Objective::with_bounds`], [`Objective::with_penalty_factor`] |
 //! | train on a matrix, a slice or sparse rows | [`Dataset`] |
 //! | read files of numbers, even ones larger than memory | [`io`] |
-//! | fit a table with words, gaps and labels | [`table`] |
+//! | fit a table with words, gaps and labels, from a file or from columns | [`table`] |
 //! | choose a penalty, or when to stop | [`PenaltyPath`], [`EarlyStopping`] |
 //! | learn from text, or from one example at a time | [`FeatureHasher`], [`Online::step`], [`Sgd::step`], [`Sgd::lazy`] |
 //! | get standard errors | [`Covariance`], [`Online::prediction_error`] |
@@ -81,6 +81,7 @@
 //! | `rayon` | yes | yes | the use of all cores, with the same results |
 //! | `nalgebra-sparse` | no | yes | a `CsrMatrix` as features |
 //! | `timely` | no | yes | the module `cluster`, to train across machines |
+//! | `cli` | no | yes | the command `talweg` |
 
 #![cfg_attr(not(any(feature = "std", test)), no_std)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -117,6 +118,7 @@ mod objective;
 mod online;
 mod optimizer;
 mod portable;
+mod remedy;
 mod schedule;
 #[cfg(feature = "auto")]
 mod selection;
@@ -155,6 +157,7 @@ pub use optimizer::{
     EarlyStopping, Epoch, Example, Examples, Fitting, GradientDescent, LazySgd, Learner, MiniBatch,
     Optimizer, Progress, Report, Rule, SelfTuning, Sgd, Stability, Stochastic, UpdateRule,
 };
+pub use remedy::Remedy;
 pub use schedule::{Constant, Cosine, InverseSqrt, Power, Schedule, WarmUp};
 #[cfg(feature = "auto")]
 pub use selection::{PenaltyPath, Selection, Validation};
@@ -203,9 +206,6 @@ mod manual {
     #[doc = include_str!("../docs/cluster.md")]
     struct SeveralMachines;
     #[cfg(feature = "timely")]
-    #[doc = include_str!("../tests/fixtures/programs-0.1.0.md")]
-    struct Released010;
-    #[cfg(feature = "timely")]
-    #[doc = include_str!("../tests/fixtures/programs-0.2.0.md")]
-    struct Released020;
+    #[doc = include_str!("../tests/fixtures/programs-0.3.0.md")]
+    struct LastRelease;
 }

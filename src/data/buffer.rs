@@ -7,6 +7,7 @@ use super::dataset::Dataset;
 use super::features::{Features, Order, Pattern};
 use super::row::Row;
 use crate::kernel::{self, Matrix, Real};
+use crate::numeric::parallel;
 use crate::portable::*;
 
 /// Rows that are known to be valid. The first row decides whether storage is dense or sparse, and how
@@ -104,6 +105,44 @@ impl<T: Real> RowBuffer<T> {
         }
         self.targets.extend(targets);
         self.n_rows += 1;
+    }
+
+    /// Adds the rows of `parts`, which are stored as these are. There is room for `n_rows` such rows afterwards.
+    pub fn append(&mut self, parts: &[&Self], n_rows: usize) {
+        let (mut n_values, first_row) = (self.values.len(), self.n_rows);
+        for part in parts {
+            if self.starts.is_empty() {
+                self.starts.extend(part.starts.first());
+            }
+            self.starts.extend(part.starts.iter().skip(1).map(|start| n_values + start));
+            n_values += part.values.len();
+            for (own, added, usual) in
+                [(&mut self.weights, &part.weights, 1.0), (&mut self.offsets, &part.offsets, 0.0)]
+            {
+                if !(own.is_empty() && added.is_empty()) {
+                    own.resize(self.n_rows, usual);
+                    own.extend(added);
+                    own.resize(self.n_rows + part.n_rows, usual);
+                }
+            }
+            self.targets.extend(&part.targets);
+            self.n_rows += part.n_rows;
+        }
+        if self.values.capacity() < n_values {
+            let per_row = (n_values - self.values.len()).div_ceil(self.n_rows - first_row);
+            let room = (n_values + per_row * n_rows.saturating_sub(self.n_rows))
+                .max(2 * self.values.len());
+            kernel::reserve(&mut self.values, room);
+            kernel::reserve(&mut self.indices, if self.starts.is_empty() { 0 } else { room });
+        }
+        parallel::append(
+            &mut self.values,
+            &Vec::from_iter(parts.iter().map(|part| &part.values[..])),
+        );
+        parallel::append(
+            &mut self.indices,
+            &Vec::from_iter(parts.iter().map(|part| &part.indices[..])),
+        );
     }
 
     pub fn extend(&mut self, batch: Batch<T>) {

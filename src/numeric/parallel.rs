@@ -65,6 +65,34 @@ pub(crate) fn beside<A, B: Send>(
     (here(), there())
 }
 
+/// Maps each of `items`, which are large enough to be worth a thread.
+pub(crate) fn map<A: Sync, R: Send>(items: &[A], map: impl Fn(&A) -> R + Sync) -> Vec<R> {
+    #[cfg(feature = "rayon")]
+    if items.len() > 1 {
+        use rayon::prelude::*;
+        return items.par_iter().with_max_len(1).map(&map).collect();
+    }
+    items.iter().map(map).collect()
+}
+
+/// Appends all `parts` to `out`. Most of the time goes to the first touch of new memory, so the threads share that too.
+pub(crate) fn append<T: Copy + Default + Send + Sync>(out: &mut Vec<T>, parts: &[&[T]]) {
+    #[cfg(feature = "rayon")]
+    if let total @ MIN_WORK.. = parts.iter().map(|part| part.len()).sum() {
+        use rayon::prelude::*;
+        let start = out.len();
+        out.par_extend((0..total).into_par_iter().map(|_| T::default()));
+        let mut rest = &mut out[start..];
+        let places =
+            Vec::from_iter(parts.iter().filter_map(|part| rest.split_off_mut(..part.len())));
+        return places
+            .into_par_iter()
+            .zip(parts)
+            .for_each(|(place, part)| place.copy_from_slice(part));
+    }
+    parts.iter().for_each(|part| out.extend_from_slice(part));
+}
+
 /// Maps `parts` slices of `range`, and merges the results along a fixed binary tree.
 pub(crate) fn reduce<R: Send>(
     range: Range<usize>,

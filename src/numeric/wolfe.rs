@@ -15,7 +15,7 @@ const EXTENSION: f64 = 4.0;
 const AFTER_OVERFLOW: f64 = 0.01;
 /// The next trial lies at least this fraction of the way into the interval.
 const LEAST_CUT: f64 = 1e-9;
-/// The same fraction after the first trials, once a point with a lower value is known.
+/// After the first trials, and once a point with a lower value is known, it lies at least this far in.
 const LEAST_LATER_CUT: f64 = 0.2;
 /// Interpolation is trusted for this many trials, and then each at least halves the interval.
 const TRUSTED_TRIALS: usize = 2;

@@ -1,4 +1,4 @@
-//! Learning in one pass, with no step size. docs/online.md derives the method.
+//! Learning in one pass, with no step size. docs/methods.md derives the method.
 //!
 //! Each row's loss becomes a parabola in its prediction, and the model is the minimum of their sum
 //! under a learned ridge. A sample of the rows is kept, and the sum is audited against it.

@@ -18,7 +18,7 @@ use crate::stop::StopReason;
 /// | [`MiniBatch`](crate::MiniBatch) | B examples | a step size |
 /// | [`Sgd`](crate::Sgd) | example | a step size |
 /// | [`SelfTuning`](crate::SelfTuning) | B examples | nothing |
-/// | [`Online`](crate::Online) | example | a linear model and a convex loss |
+/// | [`Online`](crate::Online) | round of examples, or example past 512 features | a linear model and a convex loss |
 /// | [`Auto`](crate::Auto) | pass, or a few | nothing |
 ///
 /// A stochastic optimizer of your own is a [`Learner`](crate::Learner). One that works on the full

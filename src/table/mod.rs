@@ -34,3 +34,4 @@ pub use read::input::Input;
 pub use read::notice::Notice;
 pub use read::reader::Reader;
 pub use read::survey::MAX_LEVELS;
+pub use syntax::{Columns, Value};

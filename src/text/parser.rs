@@ -79,6 +79,17 @@ pub(crate) fn number<T: Real>(text: &[u8]) -> Option<T> {
     fast_float2::parse(text).ok().map(T::narrow).filter(|value| value.is_finite())
 }
 
+/// The number that starts with a digit at `text[at]`, or with a minus and a digit, and the place after it.
+#[inline(always)]
+pub(crate) fn number_at(text: &[u8], at: usize) -> Option<(f64, usize)> {
+    // The parser would branch on the sign, which the processor cannot predict.
+    let is_negative = *text.get(at)? == b'-';
+    let start = at + usize::from(is_negative);
+    let digits = text.get(start..).filter(|rest| rest.first().is_some_and(u8::is_ascii_digit))?;
+    let (size, length) = fast_float2::parse_partial::<f64, _>(digits).ok()?;
+    Some((f64::from_bits(size.to_bits() | u64::from(is_negative) << 63), start + length))
+}
+
 /// Why [`number`] refused `text`.
 pub(crate) fn not_a_number<T: Real>(text: &str) -> String {
     match text.parse::<f64>() {
@@ -99,5 +110,5 @@ pub(crate) fn quoted_list(texts: &[String]) -> String {
 }
 
 pub(crate) fn line_error(line: u64, reason: impl Into<String>) -> Error {
-    Error::Parse { line, column: None, reason: reason.into() }
+    Error::Parse { line, column: None, reason: reason.into(), remedies: &[] }
 }

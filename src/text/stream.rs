@@ -15,7 +15,6 @@ use crate::numeric::parallel;
 
 /// The size of a chunk's numbers. It bounds the memory, and is large enough to mix rows well.
 const CHUNK_BYTES: usize = 8 << 20;
-
 /// This many rows show how much room a chunk needs.
 const TELLING_ROWS: usize = 256;
 
@@ -207,10 +206,9 @@ impl<T> Rereadable<T> {
     /// The file itself if it holds the parser's `length` bytes of text as they are, and else a copy.
     fn open_text(&self, length: u64) -> Result<(File, u64)> {
         let describe = |cause| Error::io(self.path.display(), cause);
-        // Parsers skip a byte-order mark, and a table's adds a line end.
-        let skip = [0, "\u{feff}".len() as u64]
-            .into_iter()
-            .find(|skip| (length + skip).wrapping_sub(self.stamp.0) < 2);
+        // Parsers skip a byte-order mark.
+        let skip =
+            [0, "\u{feff}".len() as u64].into_iter().find(|skip| length + skip == self.stamp.0);
         if let Some(skip) = skip.filter(|_| !is_gzip(&self.path)) {
             return Ok((File::open(&self.path).map_err(describe)?, skip));
         }

@@ -28,6 +28,8 @@ mod folds;
 #[cfg(all(feature = "csv", feature = "serde"))]
 mod formats;
 mod hazards;
+#[cfg(feature = "csv")]
+mod large_tables;
 mod likelihoods;
 mod limits;
 mod losses;

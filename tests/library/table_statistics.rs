@@ -48,7 +48,7 @@ fn a_saved_model_applies_its_exposure_wherever_it_predicts() {
 
     assert_says(values("region,id\na,1\n", Reader::new()), "needs the column \"years\"");
     assert_says(model.predict_record([("region", "b")]), "years");
-    assert_says(model.predict_record([("region", "b"), ("years", "0")]), "above 0");
+    assert_says(model.predict_record([("region", "b"), ("years", "-1")]), "at least 0");
     for bad in ["0", "-1", "NA", "", "inf"] {
         assert_says(read(reader(), &CLAIMS.replace("0.5", bad)), "line 4, column 3");
     }
@@ -61,6 +61,16 @@ fn an_exposure_is_refused_where_it_would_not_multiply_the_prediction() {
     let without = read(Reader::new().with_target("claims").ignoring(["years"]), CLAIMS).unwrap();
     let model = Training::new().fit(&without).unwrap().model;
     assert_says(model.predict(input(CLAIMS), &reader), "without an exposure");
+}
+
+#[test]
+fn a_row_with_no_exposure_counts_for_nothing() {
+    let reader = || Reader::new().with_target("claims").with_exposure("years");
+    let fit = |text: &str| Training::new().fit(&read(reader(), text).unwrap()).unwrap().model;
+    let model = fit(&format!("{CLAIMS}0,a,0\n0,c,0\n"));
+    assert_close(model.linear().params(), fit(CLAIMS).linear().params().as_slice(), 1e-9);
+    assert_eq!(model.predict_record([("region", "b"), ("years", "0")]).unwrap().value, 0.0);
+    assert_eq!(model.predict(input("region,years\na,0\n"), &Reader::new()).unwrap()[0].value, 0.0);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The `cluster` example, as three processes on the loopback interface.
+//! The command, as three processes on the loopback interface.
 
 use std::net::TcpListener;
 use std::process::{Child, Command, Output};
@@ -26,7 +26,7 @@ impl Workers {
     fn start(folder: &Folder, flags: &str) -> Self {
         folder.write("hosts", &[(); 3].map(|()| format!("127.0.0.1:{}\r\n", free_port())).concat());
         let line = |i: usize| {
-            format!("cluster {i}.csv --hosts hosts --process {i} {flags} {}", ["--json", "", ""][i])
+            format!("talweg {i}.csv --hosts hosts --process {i} {flags} {}", ["--json", "", ""][i])
         };
         Self((0..3).map(|i| folder.command(&line(i)).spawn().unwrap()).collect())
     }
@@ -105,12 +105,12 @@ fn online_and_minibatch_come_near_the_optimum_on_sorted_shards() {
 #[test]
 fn threads_give_the_model_of_processes() {
     let folder = folder_of(&sorted_rows(900, |y| y), [100, 500]);
-    let threads = model_of(folder.run("cluster 0.csv 1.csv 2.csv --json --loss huber:1"));
+    let threads = model_of(folder.run("talweg 0.csv 1.csv 2.csv --json --loss huber:1"));
     assert_eq!(Workers::start(&folder, "--loss huber:1").model(), threads);
 
     folder.write("all.csv", &csv_of(&sorted_rows(900, |y| y), 0..900));
     let quality = |line| printed(folder.run(line)).lines().last().unwrap().to_owned();
-    assert_eq!(quality("cluster 0.csv 1.csv 2.csv"), quality("fit all.csv"));
+    assert_eq!(quality("talweg 0.csv 1.csv 2.csv"), quality("talweg all.csv"));
 }
 
 #[test]

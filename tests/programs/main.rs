@@ -1,7 +1,7 @@
-//! The examples, run as real processes.
+//! The command and the examples, run as real processes.
 
 #[cfg(feature = "timely")]
 mod cluster;
+mod command;
 mod demonstrations;
-mod fit;
 mod support;

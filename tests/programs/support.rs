@@ -1,4 +1,4 @@
-//! Starting examples, and reading what they print.
+//! Starting the command and the examples, and reading what they print.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -10,17 +10,14 @@ use serde_json::Value;
 use talweg::prelude::*;
 use tempfile::TempDir;
 
-/// Each example's path. With the features of this test, cargo has usually built them already.
-static EXAMPLES: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
+/// The path of the command and of each example. With the features of this test, cargo has usually built them already.
+static PROGRAMS: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
     let features = [
-        ("default", cfg!(feature = "default")),
-        ("rayon", cfg!(feature = "rayon")),
         ("timely", cfg!(feature = "timely")),
         ("nalgebra-sparse", cfg!(feature = "nalgebra-sparse")),
     ];
     let build = Command::new(env!("CARGO"))
-        .args(["build", "--examples", "--message-format=json", "--no-default-features"])
-        .arg("-Fonline,auto,csv,serde")
+        .args(["build", "--examples", "--message-format=json", "-Fcli"])
         .args(features.iter().filter(|(_, on)| *on).map(|(name, _)| format!("-F{name}")))
         .args((!cfg!(debug_assertions)).then_some("--release"))
         .output()
@@ -29,10 +26,11 @@ static EXAMPLES: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
         let message: Value = serde_json::from_str(line).ok()?;
         Some((message["target"]["name"].as_str()?.into(), message["executable"].as_str()?.into()))
     };
-    printed(build).lines().filter_map(entry).collect()
+    let command = ("talweg".into(), env!("CARGO_BIN_EXE_talweg").into());
+    printed(build).lines().filter_map(entry).chain([command]).collect()
 });
 
-/// A scratch folder that examples run in.
+/// A scratch folder that programs run in.
 pub struct Folder(pub TempDir);
 
 impl Folder {
@@ -44,10 +42,10 @@ impl Folder {
         fs::write(self.0.path().join(name), text).unwrap();
     }
 
-    /// `line` is an example's name and its arguments.
+    /// `line` is a program's name and its arguments.
     pub fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
-        let mut command = Command::new(&EXAMPLES[words.next().unwrap()]);
+        let mut command = Command::new(&PROGRAMS[words.next().unwrap()]);
         command.args(words).current_dir(&self.0).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

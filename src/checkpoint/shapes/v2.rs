@@ -1,6 +1,6 @@
 //! The shape of format version 2. It is frozen: a change needs a new version.
 //!
-//! Everything here but `Online` is also what later versions write. docs/saving.md explains the keys.
+//! Everything here but `Online` is also what later versions write. docs/format.md explains the keys.
 
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,8 @@
 //!
 //! One wild row would swell the running squares for thousands of updates, and the step size for good.
 //! A recent mean is no yardstick, as rare classes and rare large targets also give long gradients. So a
-//! batch is compared with the longest gradients of the whole run. Whatever happens often is real.
+//! batch is compared with the longest gradients of the whole run. If such
+//! gradients come often, they belong to the data and are not damped.
 
 use crate::data::Batch;
 use crate::kernel::{self, Real};

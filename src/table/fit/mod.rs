@@ -9,6 +9,7 @@ mod prediction;
 mod saving;
 mod scaling;
 mod training;
+mod whole_file;
 
 pub use model::{Scores, TableModel};
 pub use prediction::Prediction;

@@ -423,7 +423,7 @@ fn polish(
 ) -> Result<()> {
     /// The relative gap, which is the square of the coefficients' error.
     const TOLERANCE: f64 = 1e-13;
-    /// Newton's method needs only a few. More would mean that rounding has the last word.
+    /// Newton's method needs only a few. After more, rounding is what limits the gap.
     const MAX_EPOCHS: usize = 20;
     let objective = report.history.last().map_or(0.0, |objective| objective.abs());
     if report.converged() && report.gap.is_some_and(|gap| gap > TOLERANCE * objective) {

@@ -3,6 +3,8 @@
 use super::family::Family;
 use super::spelling::{Vocabulary, canonical};
 use crate::error::{Error, Result};
+use crate::remedy::Remedy;
+use crate::table::syntax::Complaint;
 use crate::text::parser::quoted_list;
 
 /// The most classes that a target may have.
@@ -84,10 +86,8 @@ pub(crate) fn arrange(
         });
     }
     if origin != Origin::Stated {
-        let blame = |doubt| Error::Format {
-            name: "the target".into(),
-            reason: format!("{doubt}, or list the classes (`with_classes`)"),
-        };
+        let remedies = &[Remedy::Edit("write them alike"), Remedy::ListClasses];
+        let blame = |doubt| Complaint::new(doubt, remedies).about("the target");
         Vocabulary::new(&labels).check_distinct().map_err(blame)?;
     }
     match &labels[..] {

@@ -13,6 +13,8 @@ use crate::table::syntax::GapWords;
 pub struct Codebook {
     /// By column: its first feature, and what its cells become.
     columns: Vec<(usize, Code)>,
+    /// By column: how many from there on are each one feature as they stand.
+    plain_runs: Vec<usize>,
     pub labels: Option<Labels>,
     pub gap_words: GapWords,
     /// Without categories, rows are dense.
@@ -54,7 +56,20 @@ impl Codebook {
             encoding.spans().map(|(span, column)| (span.start, code(&column.kind))).collect();
         let sparse = columns.iter().any(|(_, code)| matches!(code, Code::Levels { .. }));
         let labels = (!encoding.classes.is_empty()).then(|| Labels::new(&encoding.classes));
-        Self { columns, labels, gap_words: encoding.gap_words.clone(), sparse, is_strict: false }
+        let mut plain_runs = vec![0; columns.len() + 1];
+        for (at, (_, code)) in columns.iter().enumerate().rev() {
+            if let Code::Number { fill: None, .. } = code {
+                plain_runs[at] = plain_runs[at + 1] + 1;
+            }
+        }
+        Self {
+            columns,
+            plain_runs,
+            labels,
+            gap_words: encoding.gap_words.clone(),
+            sparse,
+            is_strict: false,
+        }
     }
 
     /// The codebook of a table that has `n_columns` columns of numbers, and no gaps.
@@ -62,7 +77,8 @@ impl Codebook {
         let number = |column| (column, Code::Number { fill: None, mean: None });
         let columns = (0..n_columns).map(number).collect();
         let gap_words = GapWords::default();
-        Self { columns, labels: None, gap_words, sparse: false, is_strict: true }
+        let plain_runs = (0..=n_columns).rev().collect();
+        Self { columns, plain_runs, labels: None, gap_words, sparse: false, is_strict: true }
     }
 
     pub fn is_numeric(&self, column: usize) -> bool {
@@ -70,7 +86,41 @@ impl Codebook {
     }
 
     pub fn is_gap(&self, cell: &str) -> bool {
-        !self.is_strict && self.gap_words.contains(cell)
+        self.gap_words.contains(cell)
+    }
+
+    /// The level that `word` stands for, if the column is a category and has it.
+    pub fn level(&self, column: usize, word: &str) -> Option<usize> {
+        let Code::Levels { levels, .. } = &self.columns[column].1 else { return None };
+        levels.find(word).ok()?
+    }
+
+    /// Adds the row's `cells` from `column` on, for as long as each is a feature as it stands. Returns how many are.
+    #[inline]
+    pub fn encode_numbers<T: Real>(
+        &self,
+        column: usize,
+        cells: &[f64],
+        entries: &mut Entries<T>,
+    ) -> usize {
+        let mut run = &cells[column..][..self.plain_runs[column]];
+        let is_usable = |cell: f64| T::narrow(cell).is_finite();
+        // A loop that cannot stop early uses vectors.
+        if !run.iter().fold(true, |all, &cell| all & is_usable(cell)) {
+            run = &run[..run.iter().take_while(|&&cell| is_usable(cell)).count()];
+        }
+        entries.values.extend(run.iter().map(|&cell| T::narrow(cell)));
+        if self.sparse && !run.is_empty() {
+            let first = self.columns[column].0;
+            entries.indices.extend(first..first + run.len());
+        }
+        run.len()
+    }
+
+    #[inline]
+    pub fn encode_level<T: Real>(&self, column: usize, level: usize, entries: &mut Entries<T>) {
+        entries.indices.push(self.columns[column].0 + level);
+        entries.values.push(T::one());
     }
 
     /// Adds a cell's features. Returns whether its level is known, or why it cannot be used.

@@ -10,7 +10,8 @@ use super::family::Family;
 use super::notice::{Ledger, Notice};
 use crate::data::{Dataset, Mapped, Source};
 use crate::error::{Error, Result};
-use crate::table::syntax::OffsetColumn;
+use crate::remedy::Remedy;
+use crate::table::syntax::{Complaint, OffsetColumn};
 
 /// A file's rows as numbers, with their [`Encoding`]. It is a [`Source`] for any optimizer.
 pub struct Encoded<'a> {
@@ -97,11 +98,11 @@ pub(crate) fn classes_of(labels: &Labels, chunk: &Dataset, first_row: usize) -> 
     let class = |(row, &value): (usize, &f64)| match labels.of_value(value) {
         Some(class) => Ok(class as f64),
         None if chunk.weights().is_some_and(|weights| weights[row] == 0.0) => Ok(0.0),
-        None => Err(Error::Target {
-            row: first_row + row,
-            value,
-            expected: "one of the classes that set up the model (`with_classes`)",
-        }),
+        None => {
+            let reason = format!("{value} is not among the classes that set up the model");
+            let place = format!("the target of row {} (counting from 0)", first_row + row);
+            Err(Complaint::new(reason, &[Remedy::ListClasses]).about(place))
+        }
     };
     chunk.targets().iter().enumerate().map(class).collect()
 }

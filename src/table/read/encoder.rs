@@ -1,198 +1,120 @@
-//! From a table's rows to features and targets.
+//! Encoding a table's rows: all at once into memory, or one by one for a stream.
 
-use std::io::Read;
-use std::sync::{Arc, OnceLock};
+use std::collections::VecDeque;
+use std::sync::Arc;
 
-use super::codebook::{CellValue, Codebook, Entries};
+use super::codebook::Entries;
 use super::notice::Ledger;
-use crate::data::{Row, RowBuffer};
+use super::plan::{CodedBlock, EncodingPlan};
+use crate::data::{Dataset, RowBuffer};
 use crate::error::{Error, Result};
 use crate::kernel::Real;
-use crate::table::syntax::{Cells, Hints, OffsetPlace};
-use crate::text::parser::{Parser, quoted};
+use crate::numeric::parallel;
+use crate::table::syntax::{Block, Sheet};
+use crate::text::parser::Parser;
 
-/// Where a table has what an encoding needs.
-#[derive(Clone, Debug)]
-pub struct Places {
-    pub features: Vec<usize>,
-    pub target: Option<usize>,
-    pub weights: Option<usize>,
-    pub offset: Option<OffsetPlace>,
-    /// Whether a level that the encoding lacks is an error. Otherwise it counts as the average row.
-    pub closed: bool,
-}
+/// This many blocks are encoded at once. Their rows still fit the cache when they are joined.
+const BLOCKS_AT_ONCE: usize = 32;
 
-/// How to encode one file, on every pass over it.
-pub struct EncodingPlan {
-    pub codebook: Codebook,
-    pub places: Places,
-    pub hints: Hints,
-    pub skips_missing_targets: bool,
-    /// The ledger of the first complete pass.
-    pub ledger: Arc<OnceLock<Ledger>>,
+/// Encodes the blocks that `next_blocks` gives, on all cores, until it gives none.
+pub fn encode_all<T: Real>(
+    plan: &EncodingPlan,
+    n_features: usize,
+    mut next_blocks: impl FnMut() -> Result<Vec<Block>>,
+) -> Result<Dataset<'static, T>> {
+    let (mut rows, mut ledger) = (RowBuffer::new(n_features), Ledger::default());
+    let mut parts =
+        Vec::from_iter((0..BLOCKS_AT_ONCE).map(|_| (RowBuffer::new(0), Ok(Ledger::default()))));
+    loop {
+        let mut blocks = plan.look_up(next_blocks()?);
+        if blocks.is_empty() {
+            plan.ledger.get_or_init(|| ledger);
+            return rows.into_dataset().ok_or(Error::Empty);
+        }
+        let n_rows = rows.len() + blocks.iter().map(|coded| coded.block.len()).sum::<usize>();
+        for group in blocks.chunks_mut(BLOCKS_AT_ONCE) {
+            let parts = &mut parts[..group.len()];
+            parallel::fill_rows(parts, 1, group.len(), |at, parts| {
+                // Neighbouring parts share cache lines, so each is filled on its thread's own stack.
+                let (mut part, mut entries) =
+                    (std::mem::replace(&mut parts[0].0, RowBuffer::new(0)), Entries::default());
+                part.reset(n_features);
+                let outcome = (0..group[at].block.len()).try_for_each(|row| {
+                    plan.encode(&group[at], row, &mut entries, &mut part).map(drop)
+                });
+                parts[0] = (part, outcome.map(|()| entries.ledger));
+            });
+            for ((_, outcome), coded) in parts.iter_mut().zip(group) {
+                ledger.add(&std::mem::replace(outcome, Err(Error::Empty))?);
+                coded.block.error.take().map_or(Ok(()), Err)?;
+            }
+            rows.append(&Vec::from_iter(parts.iter().map(|(part, _)| part)), n_rows);
+        }
+    }
 }
 
 /// The one parser of a table's rows.
-pub struct Encoder<R, T = f64> {
-    cells: Cells<R>,
+pub struct Encoder<S: ?Sized, T = f64> {
+    sheet: Box<S>,
     plan: Arc<EncodingPlan>,
+    blocks: VecDeque<CodedBlock>,
+    /// The next row of the first block.
+    row: usize,
+    position: u64,
     entries: Entries<T>,
 }
 
-impl<R: Read, T: Real> Encoder<R, T> {
-    pub fn open(input: R, name: String, plan: Arc<EncodingPlan>) -> Result<Self> {
-        let cells = Cells::open(input, name, plan.hints, &plan.codebook.gap_words)?;
-        Ok(Self::new(cells, plan))
+impl<S: Sheet + ?Sized, T: Real> Encoder<S, T> {
+    /// `sheet` has just been opened.
+    pub fn new(mut sheet: Box<S>, plan: Arc<EncodingPlan>) -> Self {
+        plan.prepare(&mut *sheet);
+        let position = sheet.position();
+        Self { sheet, plan, blocks: VecDeque::new(), row: 0, position, entries: Entries::default() }
     }
 
-    /// `cells` stands before the first row.
-    pub fn new(mut cells: Cells<R>, plan: Arc<EncodingPlan>) -> Self {
-        let EncodingPlan { codebook, places, .. } = &*plan;
-        let numeric = places.features.iter().enumerate().filter(|&(at, _)| codebook.is_numeric(at));
-        let target = places.target.filter(|_| codebook.labels.is_none());
-        cells.expect_numbers(
-            numeric
-                .map(|(_, &column)| column)
-                .chain(target)
-                .chain(places.weights)
-                .chain(places.offset.map(|place| place.column)),
-        );
-        if places.target.is_none() {
-            cells.keep_empty_rows();
-        }
-        Self { cells, plan, entries: Entries::default() }
+    pub fn read_all(mut self, n_features: usize) -> Result<Dataset<'static, T>> {
+        encode_all(&self.plan, n_features, || self.sheet.next_blocks())
     }
 
-    /// The next row of a file that is to be predicted, with a ledger of its own.
-    pub fn next_features(&mut self) -> Result<Option<(Row<'_, T>, Ledger)>> {
-        if !self.cells.advance()? {
-            return Ok(None);
-        }
-        self.features()?;
-        let offset = self.offset()?;
-        let ledger = std::mem::take(&mut self.entries.ledger);
-        Ok(Some((self.plan.codebook.row(&self.entries).with_offset(offset), ledger)))
-    }
-
-    fn offset(&mut self) -> Result<f64> {
-        self.cells.offset(self.plan.places.offset, &self.plan.codebook.gap_words)
-    }
-
-    fn target(&mut self, column: usize) -> Result<f64> {
-        let cells = &mut self.cells;
-        let codebook = &self.plan.codebook;
-        if let (None, Some(number)) =
-            (&codebook.labels, cells.plain_number(column, &codebook.gap_words))
-        {
-            return Ok(number);
-        }
-        let text = cells.text(column);
-        let reason = match &codebook.labels {
-            _ if codebook.is_gap(&text) => MISSING_TARGET.into(),
-            Some(labels) => match labels.of_text(&text) {
-                Ok(Some(class)) => return Ok(class as f64),
-                Ok(None) => format!(
-                    "{} is not among the classes that set up the model (`with_classes`)",
-                    quoted(&text)
-                ),
-                Err(doubt) => doubt,
-            },
-            None if codebook.is_strict || text.chars().any(|c| c.is_ascii_digit()) => {
-                return cells.number(column);
+    /// Makes the first block one that has a row left, or returns `false` at the end.
+    #[inline]
+    fn find_row(&mut self) -> Result<bool> {
+        while self.blocks.front().is_none_or(|coded| self.row == coded.block.len()) {
+            self.row = 0;
+            if let Some(finished) = self.blocks.pop_front() {
+                finished.block.error.map_or(Ok(()), Err)?;
+                continue;
             }
-            None => format!(
-                "the target {} is not a number; for labels, use the logistic or softmax loss, or name another target (`with_target`)",
-                quoted(&text)
-            ),
-        };
-        Err(cells.error(column, reason))
-    }
-
-    fn features(&mut self) -> Result<()> {
-        let cells = &mut self.cells;
-        let entries = &mut self.entries;
-        let EncodingPlan { codebook, places, .. } = &*self.plan;
-        entries.indices.clear();
-        entries.values.clear();
-        if codebook.is_strict {
-            for &column in &places.features {
-                entries.values.push(cells.number(column)?);
-            }
-            return Ok(());
-        }
-        for (at, &column) in places.features.iter().enumerate() {
-            let numeric = codebook.is_numeric(at);
-            let plain =
-                if numeric { cells.plain_number(column, &codebook.gap_words) } else { None };
-            let encoded = match plain {
-                Some(number) => codebook.encode(at, CellValue::Number(number), entries),
-                None if codebook.is_gap(&cells.text(column)) => {
-                    codebook.encode(at, CellValue::Gap, entries)
-                }
-                None if numeric => {
-                    codebook.encode(at, CellValue::Number(cells.number(column)?), entries)
-                }
-                None => codebook.encode(at, CellValue::Word(&cells.text(column)), entries),
-            };
-            if !encoded.map_err(|reason| cells.error(column, reason))? && places.closed {
-                let level = quoted(&cells.text(column));
-                return Err(cells.error(column, format!("{level} is a new level, and this input is read only once; save it to a file")));
+            self.blocks = self.plan.look_up(self.sheet.next_blocks()?).into();
+            if self.blocks.is_empty() {
+                self.position = self.sheet.position();
+                self.plan.ledger.get_or_init(|| self.entries.ledger.clone());
+                return Ok(false);
             }
         }
-        Ok(())
-    }
-
-    /// Moves to the next row that is not skipped, or returns `false` at the end.
-    fn advance(&mut self) -> Result<bool> {
-        let skipped_if_missing =
-            self.plan.places.target.filter(|_| self.plan.skips_missing_targets);
-        while self.cells.advance()? {
-            if !skipped_if_missing
-                .is_some_and(|column| self.plan.codebook.is_gap(&self.cells.text(column)))
-            {
-                return Ok(true);
-            }
-            self.entries.ledger.skipped_rows += 1;
-        }
-        self.plan.ledger.get_or_init(|| self.entries.ledger.clone());
-        Ok(false)
+        Ok(true)
     }
 }
 
-pub const MISSING_TARGET: &str =
-    "the target is missing; fill it in, or skip such rows (`skipping_missing_targets`)";
-
-impl<R: Read, T: Real> Parser<T> for Encoder<R, T> {
+impl<S: Sheet + ?Sized, T: Real> Parser<T> for Encoder<S, T> {
     fn next_row(&mut self, rows: &mut RowBuffer<T>) -> Result<bool> {
-        if !self.advance()? {
-            return Ok(false);
+        while self.find_row()? {
+            let (coded, row) = (&self.blocks[0], self.row);
+            self.row += 1;
+            self.position = coded.block.origins[row].end;
+            if self.plan.encode(coded, row, &mut self.entries, rows)? {
+                return Ok(true);
+            }
         }
-        let weight = self.cells.weight(self.plan.places.weights)?;
-        let mut target = 0.0;
-        let mut offset = 0.0;
-        if weight == 0.0 && !self.plan.codebook.is_strict {
-            // The row is absent, so its cells may hold anything.
-            self.entries.indices.clear();
-            self.entries.values =
-                vec![T::zero(); if self.plan.codebook.sparse { 0 } else { rows.n_features() }];
-        } else {
-            self.features()?;
-            offset = self.offset()?;
-            target = self
-                .plan
-                .places
-                .target
-                .map_or(Ok::<_, Error>(0.0), |column| self.target(column))?;
-        }
-        rows.push(self.plan.codebook.row(&self.entries).with_offset(offset), &[target], weight);
-        Ok(true)
+        Ok(false)
     }
 
     fn position(&self) -> u64 {
-        self.cells.position()
+        self.position
     }
 
     fn resume(&mut self, rows: Vec<u8>) {
-        self.cells.resume(rows);
+        self.sheet.resume(rows);
+        self.blocks.clear();
     }
 }

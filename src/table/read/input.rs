@@ -1,30 +1,47 @@
-//! Where text comes from, and reading it more than once.
+//! Where a table comes from, and reading it more than once.
 
 use std::fmt;
 use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::encoder::Encoder;
+use super::plan::EncodingPlan;
 use crate::data::Source;
 use crate::error::{Error, Result};
+use crate::table::syntax::{Cells, Columns, GapWords, Hints, Sheet};
 use crate::text::Stream;
-use crate::text::parser::{Bytes, Parser, UNNAMED, decode, open, read_all};
+use crate::text::parser::{Bytes, UNNAMED, decode, open};
 
 /// Of input that passes once, this much is looked at before the first row is learned.
 const PREVIEW_BYTES: u64 = 1 << 20;
 
-/// A path, or any reader. Paths convert by themselves.
+/// A path, [`Columns`], or any reader. The first two convert by themselves.
 pub struct Input(Location);
 
 enum Location {
     Path(PathBuf),
     Reader(Bytes),
+    Columns(Columns),
 }
 
 impl Input {
     /// Standard input, bytes in memory, or anything else that reads.
     pub fn from_reader(reader: impl Read + Send + 'static) -> Self {
         Self(Location::Reader(Box::new(reader)))
+    }
+
+    /// Calls `read`. An error in columns then names a row, as they have no lines.
+    pub(crate) fn read_by<R>(self, read: impl FnOnce(Self) -> Result<R>) -> Result<R> {
+        let Location::Columns(columns) = &self.0 else { return read(self) };
+        let columns = columns.clone();
+        read(self).map_err(|error| columns.relocate(error))
+    }
+}
+
+impl From<Columns> for Input {
+    fn from(columns: Columns) -> Self {
+        Self(Location::Columns(columns))
     }
 }
 
@@ -39,20 +56,22 @@ impl fmt::Debug for Input {
         match &self.0 {
             Location::Path(path) => path.fmt(f),
             Location::Reader(_) => f.write_str(UNNAMED),
+            Location::Columns(columns) => columns.fmt(f),
         }
     }
 }
 
 /// Input that can be looked at before it is parsed.
-pub(crate) struct Text {
-    kept: Contents,
+pub(crate) struct Contents {
+    kept: Kept,
     streamed: bool,
 }
 
-enum Contents {
+enum Kept {
     File(PathBuf),
     /// Its start, and whatever is still to come.
     Memory(Shared, Option<Bytes>),
+    Columns(Columns),
 }
 
 #[derive(Clone)]
@@ -64,11 +83,14 @@ impl AsRef<[u8]> for Shared {
     }
 }
 
-impl Text {
+impl Contents {
     pub fn new(Input(input): Input, streamed: bool) -> Result<Self> {
         let reader = match input {
             Location::Path(path) if path.is_file() => {
-                return Ok(Self { kept: Contents::File(path), streamed });
+                return Ok(Self { kept: Kept::File(path), streamed });
+            }
+            Location::Columns(columns) => {
+                return Ok(Self { kept: Kept::Columns(columns), streamed: false });
             }
             Location::Path(pipe) => open(&pipe)?.0,
             Location::Reader(reader) => reader,
@@ -88,16 +110,20 @@ impl Text {
             );
             rest = Some(Box::new(Cursor::new(partial).chain(reader)) as Bytes);
         }
-        Ok(Self { kept: Contents::Memory(Shared(Arc::new(start)), rest), streamed })
+        Ok(Self { kept: Kept::Memory(Shared(Arc::new(start)), rest), streamed })
     }
 
     pub fn is_read_once(&self) -> bool {
-        self.streamed && matches!(self.kept, Contents::Memory(..))
+        self.streamed && matches!(self.kept, Kept::Memory(..))
     }
 
     /// Whether [`preview`](Self::preview) has only the start.
     pub fn is_partial(&self) -> bool {
-        matches!(self.kept, Contents::Memory(_, Some(_)))
+        matches!(self.kept, Kept::Memory(_, Some(_)))
+    }
+
+    pub fn is_text(&self) -> bool {
+        !matches!(self.kept, Kept::Columns(_))
     }
 
     pub fn is_streamed(&self) -> bool {
@@ -105,16 +131,17 @@ impl Text {
     }
 
     pub fn path(&self) -> Option<&Path> {
-        if let Contents::File(path) = &self.kept { Some(path) } else { None }
+        if let Kept::File(path) = &self.kept { Some(path) } else { None }
     }
 
     /// The text with its name, without using it up.
     pub fn preview(&self) -> Result<(Bytes, String)> {
         match &self.kept {
-            Contents::File(path) => open(path),
-            Contents::Memory(start, _) => {
-                Ok((Box::new(Cursor::new(start.clone())), UNNAMED.into()))
+            Kept::File(path) => open(path),
+            Kept::Columns(_) => {
+                Err(Error::Unsupported("columns in memory cannot be read as svmlight"))
             }
+            Kept::Memory(start, _) => Ok((Box::new(Cursor::new(start.clone())), UNNAMED.into())),
         }
     }
 
@@ -122,31 +149,49 @@ impl Text {
     pub fn into_bytes(self) -> Result<(Bytes, String)> {
         let (start, name) = self.preview()?;
         Ok(match self.kept {
-            Contents::Memory(_, Some(rest)) => (Box::new(start.chain(rest)), name),
+            Kept::Memory(_, Some(rest)) => (Box::new(start.chain(rest)), name),
             _ => (start, name),
         })
     }
 
-    /// The rows that a parser makes of it, in memory or as a stream.
-    pub fn into_rows<P: Parser<f64> + Send + 'static>(
-        self,
-        n_features: usize,
-        parser: impl Fn(Bytes, String) -> Result<P> + Send + Sync + 'static,
-    ) -> Result<Box<dyn Source>> {
+    /// Opens the [preview](Self::preview) as a table.
+    pub fn sheet(&self, hints: Hints, gaps: &GapWords) -> Result<BoxedSheet> {
+        match &self.kept {
+            Kept::Columns(columns) => Ok(Box::new(columns.open(gaps)?)),
+            _ => sheet_of(self.preview()?, hints, gaps),
+        }
+    }
+
+    /// Opens all of it as a table.
+    pub fn into_sheet(self, plan: &EncodingPlan) -> Result<BoxedSheet> {
+        let (hints, gaps) = (plan.hints, &plan.codebook.gap_words);
+        if self.is_text() {
+            sheet_of(self.into_bytes()?, hints, gaps)
+        } else {
+            self.sheet(hints, gaps)
+        }
+    }
+
+    /// The table's encoded rows, in memory or as a stream.
+    pub fn into_rows(self, n_features: usize, plan: Arc<EncodingPlan>) -> Result<Box<dyn Source>> {
         let streamed = self.streamed;
         let path = self.path().map(Path::to_owned);
-        let (bytes, name) = self.into_bytes()?;
-        let first = parser(bytes, name)?;
+        let first = Encoder::new(self.into_sheet(&plan)?, plan.clone());
         if !streamed {
-            return Ok(Box::new(read_all(first, n_features)?));
+            return Ok(Box::new(first.read_all(n_features)?));
         }
         let stream = Stream::once(Box::new(first), n_features);
-        Ok(Box::new(match path {
-            Some(path) => stream.rereading(
-                &path,
-                Box::new(move |bytes, name| Ok(Box::new(parser(bytes, name)?))),
-            )?,
-            None => stream,
-        }))
+        let Some(path) = path else { return Ok(Box::new(stream)) };
+        let reopen = move |bytes, name| {
+            let sheet = sheet_of((bytes, name), plan.hints, &plan.codebook.gap_words)?;
+            Ok(Box::new(Encoder::new(sheet, plan.clone())) as _)
+        };
+        Ok(Box::new(stream.rereading(&path, Box::new(reopen))?))
     }
+}
+
+type BoxedSheet = Box<dyn Sheet + Send>;
+
+fn sheet_of((bytes, name): (Bytes, String), hints: Hints, gaps: &GapWords) -> Result<BoxedSheet> {
+    Ok(Box::new(Cells::open(bytes, name, hints, gaps)?))
 }

@@ -67,17 +67,27 @@ impl Ledger {
     }
 
     pub fn add_unseen(&mut self, column: usize, level: &str) {
-        let (count, examples) = self.unseen.entry(column).or_default();
-        *count += 1;
+        self.unseen.entry(column).or_default().0 += 1;
+        self.add_example(column, level);
+    }
+
+    fn add_example(&mut self, column: usize, level: &str) {
+        let (_, examples) = self.unseen.entry(column).or_default();
         if examples.len() < MAX_EXAMPLES && examples.iter().all(|known| known != level) {
             examples.push(level.into());
         }
     }
 
-    /// Adds the ledger of a single `row`.
-    pub fn add_row(&mut self, row: &Self) {
-        row.gaps.keys().for_each(|&column| self.add_gap(column));
-        row.unseen.iter().for_each(|(&column, (_, levels))| self.add_unseen(column, &levels[0]));
+    /// Adds the ledger of `later` rows.
+    pub fn add(&mut self, later: &Self) {
+        self.skipped_rows += later.skipped_rows;
+        for (&column, count) in &later.gaps {
+            *self.gaps.entry(column).or_default() += count;
+        }
+        for (&column, (count, levels)) in &later.unseen {
+            self.unseen.entry(column).or_default().0 += count;
+            levels.iter().for_each(|level| self.add_example(column, level));
+        }
     }
 
     pub fn notices(&self, columns: &[EncodedColumn]) -> Vec<Notice> {

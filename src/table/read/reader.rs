@@ -5,16 +5,19 @@ use std::sync::Arc;
 use super::classes::{Origin, arrange};
 use super::codebook::Codebook;
 use super::encoded::Encoded;
-use super::encoder::{Encoder, EncodingPlan, Places};
+use super::encoder::encode_all;
 use super::encoding::{EncodedColumn, Encoding, TableLayout};
 use super::family::Family;
-use super::groups::Groups;
-use super::input::{Input, Text};
+use super::places::Places;
+use super::plan::EncodingPlan;
+
+use super::input::{Contents, Input};
 use super::settings::shared_settings;
 use super::sparse::Opening;
-use super::survey::{ColumnTally, Role, TableSurvey};
+use super::survey::TableSurvey;
+use super::tally::Role;
 use crate::error::{Error, Result};
-use crate::table::syntax::{Cells, GapWords, Header, Hints, OffsetColumn, Wanted};
+use crate::table::syntax::{Block, GapWords, Header, Hints, OffsetColumn, Wanted};
 
 /// Reads a table with words, gaps and labels, or an svmlight file, and encodes it.
 ///
@@ -35,7 +38,7 @@ pub struct Reader {
     categorical: Vec<String>,
     classes: Vec<String>,
     pub(crate) gap_words: GapWords,
-    skips_missing_targets: bool,
+    pub(super) skips_missing_targets: bool,
     pub(crate) streamed: bool,
     svmlight: bool,
     pub(crate) zero_based: bool,
@@ -46,7 +49,7 @@ pub struct Reader {
 #[allow(clippy::large_enum_variant, reason = "there is one for each file")]
 pub(crate) enum Opened {
     Svmlight(Encoded<'static>),
-    Table(Text, Arc<EncodingPlan>, Encoding),
+    Table(Contents, Arc<EncodingPlan>, Encoding),
 }
 
 impl Opened {
@@ -57,11 +60,27 @@ impl Opened {
         };
         let read_once = text.is_read_once();
         let ledger = plan.ledger.clone();
-        let rows = text.into_rows(encoding.n_features, move |bytes, name| {
-            Encoder::open(bytes, name, plan.clone())
-        })?;
+        let rows = text.into_rows(encoding.n_features, plan)?;
         Ok(Encoded::new(rows, encoding, family, read_once, ledger))
     }
+}
+
+pub(super) fn plan(encoding: &Encoding, places: Places, hints: Hints) -> Arc<EncodingPlan> {
+    Arc::new(EncodingPlan {
+        codebook: Codebook::new(encoding),
+        places,
+        hints,
+        ledger: Arc::default(),
+    })
+}
+
+/// What a survey of a table has found.
+struct Surveyed {
+    encoding: Encoding,
+    places: Places,
+    groups: Option<Vec<usize>>,
+    /// Unless the table is streamed, its blocks are kept so that they need not be parsed again.
+    blocks: Vec<Block>,
 }
 
 impl Reader {
@@ -136,7 +155,10 @@ impl Reader {
     /// [`Error::Parse`], with the line, the column and the setting that would decide the matter.
     pub fn read(&self, input: impl Into<Input>, family: Family) -> Result<Encoded<'static>> {
         family.check_offset(self.wanted.offset.as_ref())?;
-        let text = Text::new(input.into(), self.streamed)?;
+        input.into().read_by(|input| self.encode(Contents::new(input, self.streamed)?, family))
+    }
+
+    fn encode(&self, text: Contents, family: Family) -> Result<Encoded<'static>> {
         let stated = family.classifies() && !self.classes.is_empty();
         let classes = if stated {
             arrange(self.classes.clone(), family, Origin::Stated)?
@@ -151,128 +173,113 @@ impl Reader {
             };
             return opening.encode(text, known, Some(family), self.n_features);
         }
-        let (encoding, places, groups) = self.survey(&text, family, classes)?;
-        let mut rows = self.table(text, self.hints, places, encoding).encode(family)?;
+        let Surveyed { encoding, places, groups, mut blocks } =
+            self.survey(&text, family, classes)?;
+        let plan = plan(&encoding, places, self.hints);
+        let mut rows = if text.is_streamed() {
+            Opened::Table(text, plan, encoding).encode(family)?
+        } else {
+            let rows = encode_all(&plan, encoding.n_features, || Ok(std::mem::take(&mut blocks)))?;
+            Encoded::new(Box::new(rows), encoding, family, false, plan.ledger.clone())
+        };
         rows.groups = groups;
         Ok(rows)
     }
 
-    /// Learns a table's encoding, and any groups of its rows. `classes` is empty unless they are stated.
+    /// Learns a table's encoding. `classes` is empty unless they are stated.
     fn survey(
         &self,
-        text: &Text,
+        text: &Contents,
         family: Family,
         mut classes: Vec<String>,
-    ) -> Result<(Encoding, Places, Option<Vec<usize>>)> {
-        let open = || {
-            text.preview()
-                .and_then(|(bytes, name)| Cells::open(bytes, name, self.hints, &self.gap_words))
-        };
-        let mut cells = open()?;
-        let columns = self.wanted.resolve(&cells.header)?;
+    ) -> Result<Surveyed> {
+        let mut sheet = text.sheet(self.hints, &self.gap_words)?;
+        let header = sheet.header().clone();
+        let columns = self.wanted.resolve(&header)?;
         let declared = Wanted {
             features: Some(self.categorical.clone()),
             no_target: true,
             ..Wanted::default()
         };
-        let declared = declared.resolve(&cells.header)?.features;
-        let role = |at| if declared.contains(at) { Role::Declared } else { Role::Unknown };
-        let mut roles: Vec<Role> = columns.features.iter().map(role).collect();
-        let target = columns.target.unwrap_or_default();
-        let weights = columns.weights;
-        let offset = columns.offset;
-        let survey = TableSurvey {
-            target,
-            weights,
-            collects_labels: family.classifies() && classes.is_empty(),
-            skips_missing_targets: self.skips_missing_targets,
-            gap_words: &self.gap_words,
+        let declared = declared.resolve(&header)?.features;
+        let role = |column: &usize| match declared.contains(column) {
+            true => Role::Declared,
+            false if sheet.has_words(*column) => Role::Words,
+            false => Role::Unknown,
         };
+        let mut roles = Vec::from_iter(columns.features.iter().map(role));
+        let places =
+            Places { columns, skips_missing_targets: self.skips_missing_targets, closed: true };
+
         // A column of mostly words that has numbers too takes a second pass.
-        let (tallies, labels, groups) = loop {
-            let features = || columns.features.iter().copied().zip(roles.iter().copied());
-            let numeric = features().filter(|&(_, role)| role == Role::Unknown).map(|(at, _)| at);
-            cells.expect_numbers(
-                numeric
-                    .chain(weights)
-                    .chain(offset.map(|place| place.column))
-                    .chain((!family.classifies()).then_some(target)),
+        let (mut survey, blocks) = loop {
+            sheet.choose(places.slots(|at| roles[at] == Role::Unknown, family.classifies()), false);
+            let mut survey = TableSurvey::new(
+                &places,
+                &header,
+                &roles,
+                family.classifies() && classes.is_empty(),
             );
-            let mut tallies: Vec<ColumnTally> =
-                features().map(|(at, role)| ColumnTally::new(at, role)).collect();
-            let mut groups = columns.groups.map(Groups::new);
-            let labels = survey.run(&mut cells, &mut tallies, groups.as_mut())?;
-            let next_roles: Vec<Role> = tallies.iter().map(ColumnTally::next_role).collect();
+            let blocks = survey.run(&mut *sheet, !text.is_streamed())?;
+            let next_roles = survey.next_roles();
             if next_roles == roles {
-                break (tallies, labels, groups);
+                break (survey, blocks);
             }
             roles = next_roles;
-            cells = open()?;
+            sheet = text.sheet(self.hints, &self.gap_words)?;
         };
-
-        let Header { names, named, .. } = &cells.header;
-        let column = |(&at, tally): (&usize, ColumnTally)| {
-            Ok(EncodedColumn { name: names[at].clone(), kind: tally.into_kind(&cells)? })
-        };
-        let encoded: Vec<EncodedColumn> =
-            columns.features.iter().zip(tallies).map(column).collect::<Result<_>>()?;
-        if survey.collects_labels {
-            classes = arrange(labels, family, Origin::of_rows(!text.is_partial()))?;
+        let column =
+            |(&at, kind): (&usize, _)| EncodedColumn { name: header.names[at].clone(), kind };
+        let encoded = places.columns.features.iter().zip(survey.kinds()?).map(column).collect();
+        if let Some(labels) = survey.labels.take() {
+            classes = arrange(Vec::from_iter(labels), family, Origin::of_rows(!text.is_partial()))?;
         }
+        let groups = places.columns.groups.map(|_| survey.groups_of_rows);
+        let encoding = self.encoding(&header, &places, encoded, classes);
+        Ok(Surveyed { encoding, places, groups, blocks })
+    }
+
+    fn encoding(
+        &self,
+        header: &Header,
+        places: &Places,
+        columns: Vec<EncodedColumn>,
+        classes: Vec<String>,
+    ) -> Encoding {
+        let Header { names, named, .. } = header;
+        let target = places.columns.target.unwrap_or_default();
         let layout = TableLayout {
             width: names.len(),
             named: *named,
             hints: self.hints,
             target: (names[target].clone(), target),
-            positions: columns.features.clone(),
+            positions: places.columns.features.clone(),
         };
-        let encoding = Encoding {
-            n_features: encoded.iter().map(EncodedColumn::n_features).sum(),
-            columns: encoded,
+        Encoding {
+            n_features: columns.iter().map(EncodedColumn::n_features).sum(),
+            columns,
             first_index: 1,
             classes,
             layout: Some(layout),
             gap_words: self.gap_words.clone(),
-            offset: offset.map(|place| OffsetColumn {
+            offset: places.columns.offset.map(|place| OffsetColumn {
                 name: names[place.column].clone(),
                 is_exposure: place.is_exposure,
             }),
-        };
-        Ok((
-            encoding,
-            Places {
-                features: columns.features,
-                target: Some(target),
-                weights,
-                offset,
-                closed: true,
-            },
-            groups.map(|groups| groups.of_rows),
-        ))
-    }
-
-    pub(crate) fn table(
-        &self,
-        text: Text,
-        hints: Hints,
-        places: Places,
-        encoding: Encoding,
-    ) -> Opened {
-        let codebook = Codebook::new(&encoding);
-        let skips_missing_targets = self.skips_missing_targets;
-        let plan =
-            EncodingPlan { codebook, places, hints, skips_missing_targets, ledger: Arc::default() };
-        Opened::Table(text, Arc::new(plan), encoding)
+        }
     }
 
     /// The file's opening if it is svmlight, which has no columns to choose among.
-    pub(crate) fn svmlight_opening(&self, text: &Text) -> Result<Option<Opening>> {
+    pub(crate) fn svmlight_opening(&self, text: &Contents) -> Result<Option<Opening>> {
+        if !(text.is_text() || self.svmlight) {
+            return Ok(None);
+        }
         let opening =
             Some(Opening::read(text)?).filter(|opening| self.svmlight || opening.is_svmlight);
         match opening {
             Some(_) if self.wanted != Wanted::default() || !self.categorical.is_empty() => {
                 Err(Error::Unsupported(
-                    "svmlight has no columns to name, so leave out `with_target`, `with_weights` and any other setting that names one",
+                    "svmlight has no columns to name, so leave out every setting that names one, such as the target or the weights",
                 ))
             }
             _ => Ok(opening),

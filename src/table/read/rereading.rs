@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
-use super::encoder::Places;
 use super::encoding::Encoding;
 use super::family::Family;
-use super::input::{Input, Text};
-use super::reader::{Opened, Reader};
+use super::input::{Contents, Input};
+use super::places::Places;
+use super::reader::{Opened, Reader, plan};
 use crate::error::{Error, Result};
-use crate::table::syntax::{Cells, Header, Hints, OffsetColumn, Wanted};
+use crate::remedy::Remedy;
+use crate::table::syntax::{ColumnRoles, Complaint, Header, Hints, OffsetColumn, Wanted};
 use crate::text::parser::{line_error, quoted};
 
 impl Reader {
@@ -28,7 +29,7 @@ impl Reader {
                 ));
             }
         }
-        let text = Text::new(input, self.streamed)?;
+        let text = Contents::new(input, self.streamed)?;
         if let Some(opening) = self.svmlight_opening(&text)? {
             if !encoding.is_plain() || encoding.offset.is_some() {
                 return Err(Error::Unsupported(
@@ -54,14 +55,14 @@ impl Reader {
             header: self.hints.header.or(known.header),
             decimal_mark: self.hints.decimal_mark.or(known.decimal_mark),
         };
-        let (bytes, name) = text.preview()?;
+
         let mut encoding = encoding.clone();
         if self.gap_words.0.is_some() {
             encoding.gap_words = self.gap_words.clone();
         }
-        let header = Cells::open(bytes, name, hints, &encoding.gap_words)?.header;
+        let header = text.sheet(hints, &encoding.gap_words)?.header().clone();
         let places = self.locate(&encoding, &header, family.is_some())?;
-        if let Some(place) = places.offset {
+        if let Some(place) = places.columns.offset {
             let name = header.names[place.column].clone();
             encoding.offset = Some(OffsetColumn { name, is_exposure: place.is_exposure });
         }
@@ -70,7 +71,7 @@ impl Reader {
                 Encoding::numeric(&encoding.feature_names().collect::<Vec<_>>(), 0, Vec::new())
                     .columns;
         }
-        Ok(self.table(text, hints, places, encoding))
+        Ok(Opened::Table(text, plan(&encoding, places, hints), encoding))
     }
 
     /// Finds an encoding's columns in a table: by name if both have names, and else by position.
@@ -144,13 +145,9 @@ impl Reader {
                 ),
             ));
         }
-        Ok(Places {
-            features,
-            target: by_layout.or(columns.target).filter(|_| with_target),
-            weights: columns.weights,
-            offset: columns.offset,
-            closed: false,
-        })
+        let target = by_layout.or(columns.target).filter(|_| with_target);
+        let columns = ColumnRoles { features, target, groups: None, ..columns };
+        Ok(Places { columns, skips_missing_targets: self.skips_missing_targets, closed: false })
     }
 }
 
@@ -174,12 +171,10 @@ fn own_offset(
         }
         _ => None,
     };
-    let reason = || {
-        format!(
-            "the model needs the column {}; add it, or name another (`with_offset` or `with_exposure`)",
-            quoted(&own.name)
-        )
-    };
-    let name = name.ok_or_else(|| line_error(header.line, reason()))?;
+    let name = name.ok_or_else(|| {
+        let remedies = &[Remedy::Edit("add it"), Remedy::NameOffset, Remedy::NameExposure];
+        let reason = format!("the model needs the column {}", quoted(&own.name));
+        Complaint::new(reason, remedies).on_line(header.line)
+    })?;
     Ok(Some(OffsetColumn { name, ..own.clone() }))
 }

@@ -33,8 +33,9 @@ macro_rules! shared_settings {
             self
         }
 
-        /// Like [`with_offset`](Self::with_offset), for a column of positive numbers whose logarithms
+        /// Like [`with_offset`](Self::with_offset), for a column of numbers whose logarithms
         /// are the offsets. An exposure is how long, or over how much, each row's events were counted.
+        /// A row with no exposure counts for nothing.
         #[must_use]
         pub fn with_exposure(mut self, column: impl Into<String>) -> Self {
             let name = column.into();

@@ -4,7 +4,7 @@ use super::classes::{Labels, Origin, arrange};
 use super::encoded::{Encoded, classes_of, distinct_targets};
 use super::encoding::Encoding;
 use super::family::Family;
-use super::input::Text;
+use super::input::Contents;
 use crate::data::{Mapped, Source};
 use crate::error::{Error, Result};
 use crate::table::syntax::read_start;
@@ -21,7 +21,7 @@ pub struct Opening {
 }
 
 impl Opening {
-    pub fn read(text: &Text) -> Result<Self> {
+    pub fn read(text: &Contents) -> Result<Self> {
         let (bytes, name) = text.preview()?;
         let (start, complete) =
             read_start(&mut decode(bytes)).map_err(|cause| Error::io(name, cause))?;
@@ -65,7 +65,7 @@ impl Opening {
     /// `family`, the targets are left as they are.
     pub fn encode(
         &self,
-        text: Text,
+        text: Contents,
         mut known: Encoding,
         family: Option<Family>,
         width: Option<usize>,

@@ -1,6 +1,6 @@
 //! Recognising a level or a label that another program has spelt in its own way.
 
-use std::collections::HashMap;
+use hashbrown::HashMap;
 
 use unicode_normalization::UnicodeNormalization;
 
@@ -115,9 +115,7 @@ impl Vocabulary {
         for word in self.words.iter().filter(|word| word.parse::<f64>().is_err()) {
             if let [first, second, ..] = self.loose[&loose(word)][..] {
                 let [first, second] = [first, second].map(|at| quoted(&self.words[at]));
-                return Err(format!(
-                    "{first} and {second} differ only in case or form; write them alike"
-                ));
+                return Err(format!("{first} and {second} differ only in case or form"));
             }
             self.check_encoding(word)?;
         }

@@ -6,14 +6,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::codebook::Codebook;
-use super::encoder::{Encoder, EncodingPlan, Places};
+use super::encoder::Encoder;
+use super::places::Places;
+use super::plan::EncodingPlan;
 use super::settings::shared_settings;
 use crate::data::Dataset;
 use crate::error::Result;
 use crate::kernel::Real;
-use crate::table::syntax::{Cells, ColumnRoles, GapWords, Hints, Wanted};
+use crate::table::syntax::{Cells, GapWords, Hints, Sheet, Wanted};
 use crate::text::Stream;
-use crate::text::parser::{UNNAMED, open, read_all};
+use crate::text::parser::{UNNAMED, open};
 
 /// Reads a table of numbers. It is the strict mode of [`Reader`](crate::table::Reader), which also
 /// takes words and gaps. The target is the last column, unless you name another.
@@ -113,7 +115,7 @@ impl<T: Real> Csv<T> {
 
     fn read_named(&self, input: impl Read, name: String) -> Result<Table<T>> {
         let (parser, feature_names) = self.open(input, name)?;
-        Ok(Table { data: read_all(parser, feature_names.len())?, feature_names })
+        Ok(Table { data: parser.read_all(feature_names.len())?, feature_names })
     }
 
     fn stream_named(&self, input: impl Read + Send + 'static, name: String) -> Result<Stream<T>> {
@@ -124,18 +126,17 @@ impl<T: Real> Csv<T> {
     }
 
     /// A parser that stands before the first row, and the names of the features.
-    fn open<R: Read>(&self, input: R, name: String) -> Result<(Encoder<R, T>, Vec<String>)> {
+    fn open<R: Read>(&self, input: R, name: String) -> Result<(Encoder<Cells<R>, T>, Vec<String>)> {
         let cells = Cells::open(input, name, self.hints, &GapWords::default())?;
-        let ColumnRoles { features, target, weights, offset, .. } =
-            self.wanted.resolve(&cells.header)?;
-        let names = features.iter().map(|&column| cells.header.names[column].clone()).collect();
+        let columns = self.wanted.resolve(cells.header())?;
+        let names =
+            Vec::from_iter(columns.features.iter().map(|&at| cells.header().names[at].clone()));
         let plan = EncodingPlan {
-            codebook: Codebook::strict(features.len()),
-            places: Places { features, target, weights, offset, closed: true },
+            codebook: Codebook::strict(names.len()),
+            places: Places { columns, skips_missing_targets: false, closed: true },
             hints: self.hints,
-            skips_missing_targets: false,
             ledger: Arc::default(),
         };
-        Ok((Encoder::new(cells, Arc::new(plan)), names))
+        Ok((Encoder::new(Box::new(cells), Arc::new(plan)), names))
     }
 }

@@ -34,13 +34,17 @@ pub(crate) struct OffsetPlace {
 
 /// The offset that a cell's `number` stands for.
 pub(crate) fn offset_of(is_exposure: bool, number: f64) -> Result<f64, String> {
+    /// It stands for the logarithm of 0. It is finite, and its exponential is 0 beside any real score.
+    const NO_EXPOSURE: f64 = -1e4;
     match is_exposure {
         false => Ok(number),
         true if number > 0.0 => Ok(number.ln()),
-        true => Err(format!("the exposure is {number}, but must be above 0")),
+        true if number == 0.0 => Ok(NO_EXPOSURE),
+        true => Err(format!("the exposure is {number}, but must be at least 0")),
     }
 }
 
+#[derive(Clone, Debug)]
 pub(crate) struct ColumnRoles {
     pub features: Vec<usize>,
     pub target: Option<usize>,

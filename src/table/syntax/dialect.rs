@@ -1,8 +1,10 @@
 //! How a table is written: its delimiter, line ends and decimal mark, from its first lines.
 
+use std::borrow::Cow;
 use std::io::{self, Read};
 
-use super::records::{Records, text};
+use super::records::{Records, Separators, text};
+use super::slabs::Cut;
 use crate::error::Result;
 use crate::text::parser::MAX_LINE_BYTES;
 
@@ -14,6 +16,7 @@ const GZIP_START: &[u8] = &[0x1f, 0x8b];
 /// One of the first records that are not blank, without its empty cells at the end.
 pub(crate) struct Line {
     pub number: u64,
+    pub(super) end: Cut,
     pub cells: Vec<String>,
     /// The number of cells with the empty ones.
     pub stored: usize,
@@ -22,8 +25,7 @@ pub(crate) struct Line {
 }
 
 pub(super) struct Dialect {
-    pub delimiter: u8,
-    pub lone_returns: bool,
+    pub separators: Separators,
     pub lines: Vec<Line>,
 }
 
@@ -54,10 +56,13 @@ impl Dialect {
             count(b'\r') > 2 * count(b'\n') && !start.windows(2).any(|pair| pair == b"\r\n");
         let line_end = if lone_returns { b'\r' } else { b'\n' };
         let last_end = start.iter().rposition(|&byte| byte == line_end).filter(|_| !complete);
-        let whole_lines = &start[..last_end.unwrap_or(start.len())];
+        let whole_lines = &start[..last_end.map_or(start.len(), |end| end + 1)];
 
         let read = |delimiter| {
-            let mut records = Records::new(whole_lines, String::new(), delimiter, lone_returns);
+            let separators = Separators { delimiter, lone_returns };
+            let mut whole_lines = whole_lines.to_vec();
+            separators.normalize(&mut whole_lines);
+            let mut records = Records::new(&whole_lines, delimiter, 1);
             let mut lines = Vec::new();
             // An error further down comes up again when that row is read.
             while lines.len() < MAX_LINES
@@ -72,12 +77,13 @@ impl Dialect {
                 );
                 lines.push(Line {
                     number: records.line(),
+                    end: Cut { bytes: records.position() as u64, lines: records.next_line() - 1 },
                     cells,
                     stored: records.len(),
                     is_prose: records.is_prose(),
                 });
             }
-            Ok(Self { delimiter, lone_returns, lines })
+            Ok(Self { separators, lines })
         };
         let mut best: Result<Self> = read(b',');
         for other in [b';', b'\t']
@@ -108,7 +114,7 @@ impl Dialect {
         let split = table.iter().filter(|line| line.stored > 1).count();
         let cells = self.lines.iter().flat_map(|line| &line.cells);
         let holds_delimiter = |cell: &str| {
-            cell.contains([';', '\t']) || (self.delimiter == b' ' && cell.contains(','))
+            cell.contains([';', '\t']) || (self.separators.delimiter == b' ' && cell.contains(','))
         };
         let points = cells
             .map(|cell| if looks_numeric(cell) { 1 } else { -isize::from(holds_delimiter(cell)) });
@@ -122,6 +128,10 @@ pub(crate) fn looks_numeric(cell: &str) -> bool {
 }
 
 /// A number's text with a decimal point, and an ASCII minus.
-pub(super) fn plain(cell: &str) -> String {
-    cell.replacen(',', ".", 1).replace('−', "-")
+pub(super) fn plain(cell: &str) -> Cow<'_, str> {
+    if cell.contains([',', '−']) {
+        cell.replacen(',', ".", 1).replace('−', "-").into()
+    } else {
+        cell.into()
+    }
 }

@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::complaint::Complaint;
 use super::dialect::{Line, looks_numeric, plain};
 use super::gaps::GapWords;
 use crate::error::{Error, Result};
-use crate::text::parser::{line_error, quoted};
+use crate::remedy::Remedy;
+use crate::text::parser::quoted;
 
+#[derive(Clone)]
 pub(crate) struct Header {
     /// One per column: its name, or else its number.
     pub names: Vec<String>,
@@ -14,12 +17,16 @@ pub(crate) struct Header {
     pub has_row_labels: bool,
     /// The records before the first row.
     pub skipped: usize,
+    /// It is 0 for columns in memory.
     pub line: u64,
     /// Whether the names come from the file.
     pub named: bool,
 }
 
-pub(super) const ADVICE: &str = "say whether the file has a header (`with_header`)";
+/// The error for a first line that may or may not be a header.
+fn unclear(reason: impl Into<String>) -> Complaint {
+    Complaint::new(reason, &[Remedy::StateHeader])
+}
 
 impl Header {
     /// `stated` is whether the user says that there is a header.
@@ -81,6 +88,14 @@ impl Header {
         })
     }
 
+    /// The error for a cell of a file, with its column's name.
+    pub fn blame(&self, line: u64, column: usize, mut complaint: Complaint) -> Error {
+        if self.named && self.line > 0 {
+            complaint.reason = format!("in {}, {}", quoted(&self.names[column]), complaint.reason);
+        }
+        complaint.at(line, column)
+    }
+
     /// R's `write.table` gives the column of row labels no cell in the header. To be sure that no
     /// other name is missing, the labels must be distinct words, or whole numbers that count up.
     fn above_row_labels(lines: &[Line], width: usize) -> Option<Self> {
@@ -126,7 +141,7 @@ fn is_row_of_words(line: &Line, rest: &[Line], gaps: &GapWords) -> Result<bool> 
     match words.iter().filter(comes_again).count() {
         0 if !has_gap_word => Ok(false),
         count if 2 * count > words.len() => Ok(true),
-        _ => Err(line_error(line.number, format!("these words may be column names; {ADVICE}"))),
+        _ => Err(unclear("these words may be column names").on_line(line.number)),
     }
 }
 
@@ -163,28 +178,23 @@ fn check_is_a_row(line: &Line, rest: &[Line], width: usize, gaps: &GapWords) -> 
     if !(line.cells.len()..=line.stored).contains(&width)
         && line.cells.iter().all(|cell| !looks_numeric(cell))
     {
-        let column = line.cells.len().min(width) + 1;
+        let column = line.cells.len().min(width);
         let reason =
             format!("the header has {} cells, but the rows have {width}", line.cells.len());
-        return Err(Error::Parse { line: line.number, column: Some(column), reason });
+        return Err(Complaint::from(reason).at(line.number, column));
     }
     if let Some(column) =
         (0..line.cells.len()).find(|&at| is_text(&line.cells[at]) && has_numbers(rest, at))
     {
-        let reason = format!(
-            "{} is not a number; if this line holds names, {ADVICE}",
-            quoted(&line.cells[column])
-        );
-        return Err(Error::Parse { line: line.number, column: Some(column + 1), reason });
+        let reason =
+            format!("{} is not a number, so this line may hold names", quoted(&line.cells[column]));
+        return Err(unclear(reason).at(line.number, column));
     }
     let mut words = (0..line.cells.len()).filter(|&column| is_text(&line.cells[column])).peekable();
     let has_only_names =
         words.peek().is_some() && words.all(|column| stands_alone(line, rest, column));
     if may_be_names(line, rest, width, has_only_names) {
-        return Err(line_error(
-            line.number,
-            format!("these numbers may be column names; {ADVICE}"),
-        ));
+        return Err(unclear("these numbers may be column names").on_line(line.number));
     }
     Ok(())
 }

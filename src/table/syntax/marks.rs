@@ -1,8 +1,9 @@
 //! Decimal marks, and telling them from thousands separators.
 
+use super::complaint::Complaint;
 use super::dialect::{Dialect, looks_numeric, plain};
-use super::records::text;
 use crate::kernel::Real;
+use crate::remedy::Remedy;
 use crate::text::parser::{not_a_number, number, quoted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +13,7 @@ pub(crate) enum Mark {
 }
 
 /// The decimal marks seen so far. If both occur, one of them may be grouping thousands.
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Marks {
     comma_allowed: bool,
     /// Whether `1.200` might be over a thousand.
@@ -52,48 +54,77 @@ impl Marks {
                 cells().filter(|(_, cell)| is_hundreds(cell)).map(|(at, _)| at).collect();
             cells().any(|(at, cell)| hundreds.contains(&at) && could_group(cell, '.') == Some(true))
         };
-        let continental = dialect.delimiter == b';' || stated == Some(Mark::Comma);
+        let continental = dialect.separators.delimiter == b';' || stated == Some(Mark::Comma);
         Self {
             comma_allowed: stated != Some(Mark::Point) && (continental || proves(',')),
             point_doubtful: stated != Some(Mark::Point)
                 && !proves('.')
-                && (continental || (dialect.delimiter == b'\t' && mixed())),
+                && (continental || (dialect.separators.delimiter == b'\t' && mixed())),
             point: false,
             comma: false,
         }
     }
 
+    /// Whether a number with a decimal point is right, and shows nothing new.
     #[inline]
-    pub fn read_plain<N: Real>(&self, cell: &[u8]) -> Option<N> {
-        if self.comma_allowed || self.point_doubtful { None } else { number(cell) }
+    pub fn takes_points(&self) -> bool {
+        !self.point_doubtful && (self.point || !self.comma_allowed)
     }
 
+    /// The cell's number, if it is written as earlier ones were.
     #[inline]
-    pub fn read<N: Real>(&mut self, cell: &[u8]) -> Result<N, String> {
-        self.read_plain(cell).map_or_else(|| self.read_carefully(&text(cell)), Ok)
-    }
-
-    fn read_carefully<N: Real>(&mut self, cell: &str) -> Result<N, String> {
-        if cell.is_empty() {
-            return Err("the cell is empty".into());
+    pub fn read_usual(&self, cell: &[u8]) -> Option<f64> {
+        /// Programs write no longer numbers.
+        const LONGEST: usize = 32;
+        if self.takes_points() {
+            return number(cell);
         }
-        let value =
-            number(plain(cell).as_bytes()).ok_or_else(|| not_a_number::<N>(cell) + advice(cell))?;
-        self.point |= cell.contains('.');
-        self.comma |= cell.contains(',');
-        let problem = if self.comma && !self.comma_allowed {
-            "might have a decimal comma or a thousands separator; remove the separators, or say \
-             that it is a decimal comma (`with_decimal_comma`)"
-        } else if self.comma && self.point {
-            "has a different decimal mark than earlier cells; use one mark, and no thousands separators"
+        let mut buffer = [0; LONGEST];
+        let copy = buffer.get_mut(..cell.len())?;
+        for (copied, &byte) in copy.iter_mut().zip(cell) {
+            *copied = match byte {
+                b',' if self.comma => b'.',
+                b'.' => return None,
+                other => other,
+            };
+        }
+        number(copy)
+    }
+
+    /// Reads any number, and takes note of its mark.
+    pub fn read(&mut self, cell: &str) -> Result<f64, Complaint> {
+        const UNGROUP: Remedy = Remedy::Edit("remove the separators");
+        let value = number(plain(cell).as_bytes()).ok_or_else(|| why_no_number::<f64>(cell))?;
+        let point = self.point || cell.contains('.');
+        let comma = self.comma || cell.contains(',');
+        let (problem, remedies): (_, &[_]) = if comma && !self.comma_allowed {
+            (
+                "might have a decimal comma or a thousands separator",
+                &[UNGROUP, Remedy::DecimalComma],
+            )
+        } else if comma && point {
+            (
+                "has a different decimal mark than earlier cells; use one mark, and no thousands separators",
+                &[],
+            )
         } else if self.point_doubtful && could_group(cell, '.') == Some(true) {
-            "might have a decimal point or a thousands separator; remove the separators, or say \
-             that it is a decimal point (`with_decimal_point`)"
+            (
+                "might have a decimal point or a thousands separator",
+                &[UNGROUP, Remedy::DecimalPoint],
+            )
         } else {
-            self.point_doubtful &= !self.point;
+            *self = Self { point, comma, point_doubtful: self.point_doubtful && !point, ..*self };
             return Ok(value);
         };
-        Err(format!("{} {problem}", quoted(cell)))
+        Err(Complaint::new(format!("{} {problem}", quoted(cell)), remedies))
+    }
+}
+
+pub(super) fn why_no_number<N: Real>(cell: &str) -> String {
+    if cell.is_empty() {
+        "the cell is empty".into()
+    } else {
+        not_a_number::<N>(cell) + advice(cell)
     }
 }
 

@@ -1,71 +1,87 @@
 //! Cells and line numbers from the `csv` crate, within limits.
 
 use std::borrow::Cow;
-use std::io::{self, Read};
+use std::io::{Chain, Read};
+use std::ops::Range;
 
 use csv::{ByteRecord, ReaderBuilder, Terminator};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::text::parser::{MAX_LINE_BYTES, line_error};
 
 /// The most columns that a table may have.
 pub const MAX_COLUMNS: usize = 1 << 20;
-/// The size of one read from the input.
-const BUFFER_BYTES: usize = 1 << 16;
 
-pub(super) struct Records<R> {
-    reader: csv::Reader<Guarded<io::Chain<R, &'static [u8]>>>,
-    name: String,
+pub(super) const TOO_LONG: &str =
+    "the row is longer than the limit of 32 MiB, or a quote is never closed";
+
+/// What parts a table's cells and lines.
+#[derive(Clone, Copy)]
+pub(super) struct Separators {
+    pub delimiter: u8,
+    /// Whether lines end with `\r` alone.
+    pub lone_returns: bool,
+}
+
+impl Separators {
+    /// Makes every line end with `\n`. Where spaces part the cells, it turns tabs into spaces.
+    pub fn normalize(self, text: &mut [u8]) {
+        for (applies, from, to) in
+            [(self.lone_returns, b'\r', b'\n'), (self.delimiter == b' ', b'\t', b' ')]
+        {
+            if applies {
+                text.iter_mut().for_each(|byte| *byte = if *byte == from { to } else { *byte });
+            }
+        }
+    }
+}
+
+pub(super) struct Records<'a> {
+    reader: csv::Reader<Chain<Chain<&'a [u8], &'a [u8]>, &'a [u8]>>,
+    text: &'a [u8],
+    first_line: u64,
     record: ByteRecord,
     delimiter: u8,
     /// Room to take the empty cells out of a record, where runs of spaces part them.
     spare: ByteRecord,
     /// The position before the present record.
-    start: u64,
+    start: usize,
     /// Whether a record of empty cells counts. A line with nothing on it never does.
     pub keeps_empty_rows: bool,
 }
 
-impl<R: Read> Records<R> {
-    pub fn new(input: R, name: String, delimiter: u8, lone_returns: bool) -> Self {
-        // With every record ended by one `\n`, the crate's line count is exact. A `\r` before it is
-        // trimmed with the spaces.
-        let input = Guarded {
-            input: input.chain(&b"\n"[..]),
-            lone_returns,
-            spaces: delimiter == b' ',
-            allowance: 0,
-            ended: false,
-            recent: Vec::new(),
-            dropped: 0,
-        };
+impl<'a> Records<'a> {
+    /// `text` has been [normalized](Separators::normalize).
+    pub fn new(text: &'a [u8], delimiter: u8, first_line: u64) -> Self {
+        // The line end in front keeps the crate from dropping a byte-order mark. The first one behind ends the last
+        // record, and only an open quote takes in the second. A `\r` is trimmed with the spaces.
+        let input = b"\n".as_slice().chain(text).chain(b"\n\n".as_slice());
         let reader = ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
             .delimiter(delimiter)
             .terminator(Terminator::Any(b'\n'))
-            .buffer_capacity(BUFFER_BYTES)
             .from_reader(input);
+        let [record, spare] = Default::default();
         Self {
             reader,
-            name,
-            record: ByteRecord::new(),
+            text,
+            first_line,
+            record,
             delimiter,
-            spare: ByteRecord::new(),
+            spare,
             start: 0,
             keeps_empty_rows: false,
         }
     }
 
-    /// A reader of other text that is written the same way.
-    pub fn like(&self, input: R) -> Self {
-        let like =
-            Self::new(input, self.name.clone(), self.delimiter, self.reader.get_ref().lone_returns);
-        Self { keeps_empty_rows: self.keeps_empty_rows, ..like }
+    /// The bytes of the text up to the end of the present record.
+    pub fn position(&self) -> usize {
+        (self.reader.position().byte() as usize).saturating_sub(1).min(self.text.len())
     }
 
-    pub fn position(&self) -> u64 {
-        self.reader.position().byte()
+    fn has_open_quote(&self) -> bool {
+        self.reader.position().byte() as usize > self.text.len() + 2
     }
 
     /// A cell that seems to run from one stray quote to another, over rows of `width` cells.
@@ -82,8 +98,7 @@ impl<R: Read> Records<R> {
 
     /// The present record as the file has it.
     fn written(&self) -> &[u8] {
-        let Guarded { recent, dropped, .. } = self.reader.get_ref();
-        &recent[(self.start - dropped) as usize..(self.position() - dropped) as usize]
+        &self.text[self.start..self.position()]
     }
 
     /// Whether the file has `cell` in one piece. If not, text follows its closing quote.
@@ -110,23 +125,18 @@ impl<R: Read> Records<R> {
     pub fn advance(&mut self) -> Result<bool> {
         loop {
             self.start = self.position();
-            self.reader.get_mut().begin_record(self.start);
-            let read = self.reader.read_byte_record(&mut self.record);
-            let more = read.map_err(|error| match error.into_kind() {
-                csv::ErrorKind::Io(cause) => Error::io(&self.name, cause),
-                other => line_error(self.reader.position().line(), format!("{other:?}")),
-            })?;
+            // Reading from memory cannot fail, and a flexible reader takes any text.
+            if !self.reader.read_byte_record(&mut self.record).unwrap_or(false) {
+                return Ok(false);
+            }
             if self.delimiter == b' ' {
                 self.spare.clear();
                 self.spare.extend(self.record.iter().filter(|cell| !cell.trim_ascii().is_empty()));
                 std::mem::swap(&mut self.record, &mut self.spare);
             }
-            let Guarded { allowance, ended, .. } = *self.reader.get_ref();
-            let reason = if ended && allowance == 0 {
-                "the row is longer than the limit of 32 MiB, or a quote is never closed"
-            } else if !more {
-                return Ok(false);
-            } else if ended {
+            let reason = if self.written().trim_ascii().len() > MAX_LINE_BYTES {
+                TOO_LONG
+            } else if self.has_open_quote() {
                 "a quote is never closed"
             } else if self.record.len() > MAX_COLUMNS {
                 "the row has more than the limit of 1048576 columns"
@@ -146,16 +156,21 @@ impl<R: Read> Records<R> {
 
     /// The line after the present record.
     pub fn next_line(&self) -> u64 {
-        self.reader.position().line()
+        self.first_line + self.reader.position().line() - 2
     }
 
     /// The line on which the present record starts.
     pub fn line(&self) -> u64 {
         let inside = self.record.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64;
-        self.reader
-            .position()
-            .line()
-            .saturating_sub(inside + u64::from(!self.reader.get_ref().ended))
+        self.next_line() - inside - u64::from(!self.has_open_quote())
+    }
+
+    /// Sets `spans` to those of the first cells, in the bytes that it returns.
+    pub fn spans(&self, spans: &mut [Range<usize>]) -> &[u8] {
+        for (column, span) in spans.iter_mut().enumerate() {
+            *span = self.record.range(column).unwrap_or_default();
+        }
+        self.record.as_slice()
     }
 
     pub fn len(&self) -> usize {
@@ -189,46 +204,4 @@ pub(super) fn text(cell: &[u8]) -> Cow<'_, str> {
         .utf8_chunks()
         .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()));
     bare(&pieces.collect::<String>()).to_owned().into()
-}
-
-/// Ends the input early when one record takes too much of it, and keeps that record as it is written.
-struct Guarded<R> {
-    input: R,
-    /// Whether lines end with `\r` alone.
-    lone_returns: bool,
-    /// Whether tabs count as spaces.
-    spaces: bool,
-    allowance: usize,
-    ended: bool,
-    /// All that has been read, except for the first `dropped` bytes.
-    recent: Vec<u8>,
-    dropped: u64,
-}
-
-impl<R> Guarded<R> {
-    fn begin_record(&mut self, position: u64) {
-        self.allowance = MAX_LINE_BYTES + BUFFER_BYTES;
-        let finished = (position - self.dropped) as usize;
-        if 2 * finished > self.recent.len().max(BUFFER_BYTES) {
-            self.recent.drain(..finished);
-            self.dropped = position;
-        }
-    }
-}
-
-impl<R: Read> Read for Guarded<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let room = buffer.len().min(self.allowance);
-        let read = if room == 0 { 0 } else { self.input.read(&mut buffer[..room])? };
-        if self.lone_returns {
-            buffer[..read].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
-        }
-        if self.spaces {
-            buffer[..read].iter_mut().filter(|byte| **byte == b'\t').for_each(|byte| *byte = b' ');
-        }
-        self.recent.extend(&buffer[..read]);
-        self.allowance -= read;
-        self.ended = read == 0;
-        Ok(read)
-    }
 }

@@ -1,6 +1,5 @@
 //! The svmlight format.
 
-mod digits;
 mod line;
 mod piece;
 mod reader;

@@ -1,9 +1,9 @@
 //! Parsing some whole lines, which is the work of one thread.
 
-use super::digits::{digits_at, number_at};
 use super::line::{IndexRange, LineEntries};
 use crate::data::Row;
 use crate::kernel::Real;
+use crate::text::parser::number_at;
 
 /// The rows of some lines.
 #[derive(Default)]
@@ -69,15 +69,16 @@ impl<T: Real> Piece<T> {
     /// the line is as programs write it, with single spaces and with indices that rise.
     #[inline]
     fn add_plain_line(&mut self, text: &[u8], range: IndexRange) -> Option<(Option<f64>, usize)> {
-        let (target, mut at) = number_at(text, 0).filter(|(target, _)| target.is_finite())?;
+        let sign = usize::from(text.starts_with(b"+1"));
+        let (target, mut at) = number_at(text, sign).filter(|(target, _)| target.is_finite())?;
         let mut least_column = 0;
         while *text.get(at)? == b' ' {
-            let (index, n_digits) = digits_at(text, at + 1)?;
+            let (index, n_digits) = index_at(&text[at + 1..]);
             at += 1 + n_digits;
             if n_digits == 0 {
                 break;
             }
-            let column = (index as usize).wrapping_sub(range.first);
+            let column = index.wrapping_sub(range.first);
             if *text.get(at)? != b':' || !(least_column..range.limit).contains(&column) {
                 return None;
             }
@@ -109,6 +110,15 @@ impl<T: Real> Piece<T> {
         }
         Ok((target, line.len()))
     }
+}
+
+/// The value of the digits that `text` starts with, and their number.
+#[inline(always)]
+fn index_at(text: &[u8]) -> (usize, usize) {
+    /// No valid index has more, and so many cannot overflow.
+    const MAX_DIGITS: usize = 9;
+    let digits = text.iter().take(MAX_DIGITS).take_while(|byte| byte.is_ascii_digit());
+    digits.fold((0, 0), |(index, count), digit| (10 * index + usize::from(digit - b'0'), count + 1))
 }
 
 /// The first line of `text`, with its end.
