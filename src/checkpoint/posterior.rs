@@ -12,7 +12,7 @@ use crate::online::full::store::Waiting;
 use crate::online::full::sums::{ParabolaSum, RoundSum};
 use crate::online::full::system::Full;
 use crate::online::posterior::Posterior;
-use crate::online::row::columns::{Column, Columns, is_narrow};
+use crate::online::row::columns::{Column, KnownColumns, is_narrow};
 use crate::online::row::prior::{Prior, Ridge};
 use crate::online::sample::kept::{KeptRow, LEAST_ROWS, MAX_ROWS, MAX_VALUES, Sample};
 use crate::online::sample::noise::Noise;
@@ -99,7 +99,7 @@ fn store_sample(sample: &Sample) -> SampleV3 {
         };
     SampleV3 {
         rows: sample.rows.iter().map(row).collect(),
-        offsets: sample.offsets.clone(),
+        offsets: sample.row_starts.clone(),
         features: sample.features.clone(),
         values: sample.values.clone(),
         offered: sample.offered,
@@ -194,7 +194,7 @@ pub fn restore(shape: PosteriorV4, resume: Option<ResumeV4>) -> Option<Chosen> {
     Some(posterior)
 }
 
-fn restore_columns(layout: Layout, shape: ColumnsV4) -> Option<Columns> {
+fn restore_columns(layout: Layout, shape: ColumnsV4) -> Option<KnownColumns> {
     let ColumnsV4 { features, origins, scales, limits, outstanding } = shape;
     let len = features.len();
     let (origins, scales, limits) =
@@ -211,7 +211,7 @@ fn restore_columns(layout: Layout, shape: ColumnsV4) -> Option<Columns> {
         limit: limits[at],
         is_outstanding: outstanding.binary_search(&(at + 1)).is_ok(),
     };
-    let columns = Columns::with_columns(layout, (0..len).map(column));
+    let columns = KnownColumns::with_columns(layout, (0..len).map(column));
     let has_own_slot = |slot: usize| columns.slot_of(columns.by_slot[slot].feature) == slot;
     (1..columns.len()).all(has_own_slot).then_some(columns)
 }
@@ -229,7 +229,7 @@ fn restore_sample(shape: SampleV3) -> Sample {
         allowed_loss: f64::MAX,
     };
     let rows = rows.into_iter().map(row).collect();
-    Sample { rows, offsets, features, values, offered, time, threshold, max_values }
+    Sample { rows, row_starts: offsets, features, values, offered, time, threshold, max_values }
 }
 
 fn restore_full(shape: SumsV4, n_slots: usize) -> Option<(Full, RoundSum)> {
@@ -278,13 +278,13 @@ fn is_consistent(common: &Common, watch: &Watch, waiting: &Waiting) -> bool {
         && counts.iter().all(|&count| count < MAX_COUNT)
         && sample.len().max(watch.cursor) <= MAX_ROWS
         && (MAX_VALUES as u64..MAX_COUNT).contains(&(sample.max_values as u64))
-        && sample.offsets.len() == sample.len() + 1
+        && sample.row_starts.len() == sample.len() + 1
         && [waiting.weights.len(), waiting.offsets.len()] == [waiting.targets.len(); 2]
         && Some(waiting.values.len()) == waiting.targets.len().checked_mul(layout.width)
         && (waiting.targets.is_empty() || is_narrow(*layout))
-        && sample.offsets.is_sorted()
-        && sample.offsets[0] == 0
-        && [sample.features.len(), sample.values.len()] == [sample.offsets[sample.len()]; 2]
+        && sample.row_starts.is_sorted()
+        && sample.row_starts[0] == 0
+        && [sample.features.len(), sample.values.len()] == [sample.row_starts[sample.len()]; 2]
         && sample.features.iter().all(has_slot)
-        && sample.offsets.windows(2).all(is_sorted)
+        && sample.row_starts.windows(2).all(is_sorted)
 }

@@ -75,9 +75,10 @@ impl<'a, T: Real> Batch<'a, T> {
         kernel::prefetch(column, later);
         kernel::prefetch(self.targets, later);
         match self.matrix {
-            Matrix::Sparse { offsets, indices, values } => {
-                kernel::prefetch(offsets, later);
-                let span = offsets.get(soon..soon + 2).map_or(0..0, |bounds| bounds[0]..bounds[1]);
+            Matrix::Sparse { row_starts, indices, values } => {
+                kernel::prefetch(row_starts, later);
+                let span =
+                    row_starts.get(soon..soon + 2).map_or(0..0, |bounds| bounds[0]..bounds[1]);
                 kernel::prefetch_all(&indices[span.clone()]);
                 kernel::prefetch_all(&values[span]);
             }

@@ -170,7 +170,7 @@ impl<T: Real> RowBuffer<T> {
     /// The rows so far, if there are any.
     pub fn dataset(&self) -> Option<Dataset<'_, T>> {
         let Self { n_rows, n_features, values, starts, indices, targets, weights, offsets } = self;
-        let pattern = Pattern { offsets: starts.into(), indices: indices.into() };
+        let pattern = Pattern { row_starts: starts.into(), indices: indices.into() };
         assemble(
             (*n_rows, *n_features),
             values.into(),
@@ -180,7 +180,7 @@ impl<T: Real> RowBuffer<T> {
     }
 
     pub fn into_dataset(self) -> Option<Dataset<'static, T>> {
-        let pattern = Pattern { offsets: self.starts.into(), indices: self.indices.into() };
+        let pattern = Pattern { row_starts: self.starts.into(), indices: self.indices.into() };
         let by_row = [self.targets, self.weights, self.offsets].map(Cow::from);
         assemble((self.n_rows, self.n_features), self.values.into(), pattern, by_row)
     }
@@ -205,7 +205,7 @@ fn assemble<'a, T: Real>(
     [targets, weights, offsets]: [Cow<'a, [f64]>; 3],
 ) -> Option<Dataset<'a, T>> {
     let n_targets = targets.len().checked_div(n_rows)?;
-    let order = if pattern.offsets.is_empty() { Order::Rows } else { Order::Sparse(pattern) };
+    let order = if pattern.row_starts.is_empty() { Order::Rows } else { Order::Sparse(pattern) };
     let offsets = (!offsets.is_empty()).then_some(offsets);
     let features =
         Features { n_rows, n_features, largest: kernel::largest(&values), values, order, offsets };

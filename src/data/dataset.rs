@@ -72,13 +72,13 @@ impl<'a, T: Real> Dataset<'a, T> {
 
     /// Like [`new`](Self::new), from the arrays that [`Features::from_csr`] describes.
     pub fn from_csr(
-        offsets: impl Into<Cow<'a, [usize]>>,
+        row_starts: impl Into<Cow<'a, [usize]>>,
         indices: impl Into<Cow<'a, [usize]>>,
         values: impl Into<Cow<'a, [T]>>,
         n_features: usize,
         y: impl IntoTargets<'a>,
     ) -> Result<Self> {
-        Self::new(Features::from_csr(offsets, indices, values, n_features)?, y)
+        Self::new(Features::from_csr(row_starts, indices, values, n_features)?, y)
     }
 
     /// Gives each row a weight in the mean loss. Only the ratios between weights matter. A row of

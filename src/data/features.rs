@@ -13,12 +13,6 @@ use crate::kernel::{self, Matrix, Real};
 use crate::numeric::parallel;
 use crate::portable::*;
 
-/// With `std`, threads wait for the one that fills this cell. Without it they cannot wait, and may race.
-#[cfg(feature = "std")]
-type Once<T> = std::sync::OnceLock<Box<T>>;
-#[cfg(not(feature = "std"))]
-type Once<T> = once_cell::race::OnceBox<T>;
-
 /// Finite features without targets, one example per row: dense or sparse, borrowed or owned.
 ///
 /// You need this type only to predict from slices, or to pass on what a
@@ -51,13 +45,18 @@ pub(super) enum Order<'a, T> {
     Rows,
     Sparse(Pattern<'a>),
     /// Column-major values, with their row-major copy once that has been needed.
-    Columns(Arc<Once<Vec<T>>>),
+    ///
+    /// With `std`, threads wait for the one that makes the copy. Without it they cannot wait, and may race.
+    #[cfg(feature = "std")]
+    Columns(Arc<std::sync::OnceLock<Vec<T>>>),
+    #[cfg(not(feature = "std"))]
+    Columns(Arc<once_cell::race::OnceBox<Vec<T>>>),
 }
 
 /// Where the values of a CSR matrix stand.
 #[derive(Clone, Debug)]
 pub(super) struct Pattern<'a> {
-    pub offsets: Cow<'a, [usize]>,
+    pub row_starts: Cow<'a, [usize]>,
     pub indices: Cow<'a, [usize]>,
 }
 
@@ -72,32 +71,32 @@ impl<'a, T: Real> Features<'a, T> {
     }
 
     /// A compressed sparse row matrix: row `i` has the `indices` and `values` in
-    /// `offsets[i]..offsets[i + 1]`. Nothing is copied.
+    /// `row_starts[i]..row_starts[i + 1]`. Nothing is copied.
     ///
     /// # Errors
     /// If the arrays disagree, a row's indices do not strictly increase or reach `n_features`, or
     /// a value is not finite.
     pub fn from_csr(
-        offsets: impl Into<Cow<'a, [usize]>>,
+        row_starts: impl Into<Cow<'a, [usize]>>,
         indices: impl Into<Cow<'a, [usize]>>,
         values: impl Into<Cow<'a, [T]>>,
         n_features: usize,
     ) -> Result<Self> {
-        let offsets = offsets.into();
+        let row_starts = row_starts.into();
         let indices = indices.into();
         let values = values.into();
         same_count("sparse values", indices.len(), values.len())?;
-        let n_rows = offsets.len().checked_sub(1).ok_or(Error::Empty)?;
-        let disorder = offsets.windows(2).position(|pair| pair[0] > pair[1]);
-        if let Some(row) = (offsets[0] != 0).then_some(0).or(disorder) {
-            return Err(Error::Sparse { row, reason: "offsets must start at 0 and never fall" });
+        let n_rows = row_starts.len().checked_sub(1).ok_or(Error::Empty)?;
+        let disorder = row_starts.windows(2).position(|pair| pair[0] > pair[1]);
+        if let Some(row) = (row_starts[0] != 0).then_some(0).or(disorder) {
+            return Err(Error::Sparse { row, reason: "row starts must start at 0 and never fall" });
         }
-        same_count("sparse values", offsets[n_rows], values.len())?;
+        same_count("sparse values", row_starts[n_rows], values.len())?;
         Self {
             n_rows,
             n_features,
             values,
-            order: Order::Sparse(Pattern { offsets, indices }),
+            order: Order::Sparse(Pattern { row_starts, indices }),
             largest: 0.0,
             offsets: None,
         }
@@ -150,8 +149,8 @@ impl<'a, T: Real> Features<'a, T> {
         let width = self.n_features;
         match &self.order {
             Order::Rows => Matrix::Dense { values, width },
-            Order::Sparse(Pattern { offsets, indices }) => {
-                Matrix::Sparse { offsets, indices, values }
+            Order::Sparse(Pattern { row_starts, indices }) => {
+                Matrix::Sparse { row_starts, indices, values }
             }
             Order::Columns(_) => Matrix::Columns { values, height: self.n_rows, width },
         }
@@ -174,9 +173,9 @@ impl<'a, T: Real> Features<'a, T> {
     fn by_rows(&self) -> &[T] {
         let Order::Columns(copy) = &self.order else { return &self.values };
 
-        copy.get_or_init(|| {
-            Box::new(row_major(DMatrixView::from_slice(&self.values, self.n_rows, self.n_features)))
-        })
+        let columns = DMatrixView::from_slice(&self.values, self.n_rows, self.n_features);
+        #[allow(clippy::useless_conversion, reason = "without `std`, the cell holds a box")]
+        copy.get_or_init(|| row_major(columns).into())
     }
 
     /// Checks the width against a model's. Sparse data may be narrower: the rest is zero.
@@ -190,10 +189,10 @@ impl<'a, T: Real> Features<'a, T> {
         let n_features = self.n_features;
         let (values, order) = match (&self.order, n_rows == self.n_rows) {
             (Order::Columns(copy), true) => (&self.values[..], Order::Columns(copy.clone())),
-            (Order::Sparse(Pattern { offsets, indices }), _) => {
-                let offsets = offsets[rows.start..=rows.end].into();
+            (Order::Sparse(Pattern { row_starts, indices }), _) => {
+                let row_starts = row_starts[rows.start..=rows.end].into();
                 let indices = indices[..].into();
-                (&self.values[..], Order::Sparse(Pattern { offsets, indices }))
+                (&self.values[..], Order::Sparse(Pattern { row_starts, indices }))
             }
             _ => (&self.by_rows()[rows.start * n_features..rows.end * n_features], Order::Rows),
         };
@@ -215,11 +214,11 @@ impl<'a, T: Real> Features<'a, T> {
 
     /// Gives the columns of sparse rows new numbers below `n_features`, in the same order.
     pub(crate) fn renumber(&mut self, n_features: usize, number: impl Fn(usize) -> usize) {
-        let Order::Sparse(Pattern { offsets, indices }) = &mut self.order else { return };
-        let span = offsets[0]..offsets[self.n_rows];
+        let Order::Sparse(Pattern { row_starts, indices }) = &mut self.order else { return };
+        let span = row_starts[0]..row_starts[self.n_rows];
         *indices = indices[span.clone()].iter().map(|&j| number(j)).collect();
         if span.start > 0 {
-            *offsets = offsets.iter().map(|offset| offset - span.start).collect();
+            *row_starts = row_starts.iter().map(|start| start - span.start).collect();
         }
         self.values = match core::mem::take(&mut self.values) {
             Cow::Borrowed(values) => values[span].into(),
@@ -262,7 +261,7 @@ impl<'a, T: Real> Features<'a, T> {
 
 impl Pattern<'_> {
     fn check(&self, row: usize, n_features: usize) -> Result<()> {
-        let indices = &self.indices[self.offsets[row]..self.offsets[row + 1]];
+        let indices = &self.indices[self.row_starts[row]..self.row_starts[row + 1]];
         check_indices(row, indices)?;
         if indices.last().is_some_and(|&last| last >= n_features) {
             return Err(Error::Sparse {

@@ -160,7 +160,7 @@ impl FeatureHasher {
         &self,
         records: impl IntoIterator<Item = impl IntoIterator<Item = Field<T>>>,
     ) -> Result<Features<'static, T>> {
-        let mut offsets = vec![0];
+        let mut row_starts = vec![0];
         let mut indices = Vec::new();
         let mut values = Vec::new();
         let mut memory = HashedRow::default();
@@ -168,9 +168,9 @@ impl FeatureHasher {
             self.hash(&mut memory, record);
             indices.extend_from_slice(&memory.indices);
             values.extend_from_slice(&memory.values);
-            offsets.push(indices.len());
+            row_starts.push(indices.len());
         }
-        Features::from_csr(offsets, indices, values, self.n_features())
+        Features::from_csr(row_starts, indices, values, self.n_features())
     }
 
     /// One row per list of tokens. For a category, use a token such as `"colour=red"`.

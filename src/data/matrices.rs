@@ -55,7 +55,7 @@ impl<'a, T: Real, const N: usize, const D: usize> IntoFeatures<'a, T> for SMatri
 #[cfg(feature = "nalgebra-sparse")]
 impl<'a, T: Real> IntoFeatures<'a, T> for &'a nalgebra_sparse::CsrMatrix<T> {
     fn into_features(self) -> Result<Features<'a, T>> {
-        let (offsets, indices, values) = self.csr_data();
-        Features::from_csr(offsets, indices, values, self.ncols())
+        let (row_starts, indices, values) = self.csr_data();
+        Features::from_csr(row_starts, indices, values, self.ncols())
     }
 }

@@ -127,8 +127,8 @@ impl<'a, T: Real> Row<'a, T> {
     pub(crate) fn of(matrix: Matrix<'a, T>, row: usize) -> Self {
         match matrix {
             Matrix::Dense { values, width } => Self::dense(&values[row * width..][..width]),
-            Matrix::Sparse { offsets, indices, values } => {
-                let span = offsets[row]..offsets[row + 1];
+            Matrix::Sparse { row_starts, indices, values } => {
+                let span = row_starts[row]..row_starts[row + 1];
                 Self { indices: Some(&indices[span.clone()]), values: &values[span], offset: 0.0 }
             }
             Matrix::Columns { .. } => unreachable!("code that reads rows asks for them"),
@@ -141,13 +141,13 @@ impl<'a, T: Real> Row<'a, T> {
         outputs.iter_mut().for_each(|output| *output += self.offset);
     }
 
-    /// The row as a matrix. `offsets` is where a sparse one keeps its bounds.
-    pub(crate) fn matrix(self, offsets: &'a mut [usize; 2]) -> Matrix<'a, T> {
+    /// The row as a matrix. `row_starts` is where a sparse one keeps its bounds.
+    pub(crate) fn matrix(self, row_starts: &'a mut [usize; 2]) -> Matrix<'a, T> {
         let values = self.values;
-        *offsets = [0, values.len()];
+        *row_starts = [0, values.len()];
         match self.indices {
             None => Matrix::Dense { values, width: values.len() },
-            Some(indices) => Matrix::Sparse { offsets, indices, values },
+            Some(indices) => Matrix::Sparse { row_starts, indices, values },
         }
     }
 

@@ -11,7 +11,7 @@ pub enum Matrix<'a, T> {
         width: usize,
     },
     Sparse {
-        offsets: &'a [usize],
+        row_starts: &'a [usize],
         indices: &'a [usize],
         values: &'a [T],
     },
@@ -42,9 +42,8 @@ impl<T: Copy> Matrix<'_, T> {
     pub fn row_size(self) -> usize {
         match self {
             Matrix::Dense { width, .. } | Matrix::Columns { width, .. } => width,
-            Matrix::Sparse { offsets, .. } => {
-                (offsets[offsets.len() - 1] - offsets[0]).div_ceil((offsets.len() - 1).max(1))
-            }
+            Matrix::Sparse { row_starts, .. } => (row_starts[row_starts.len() - 1] - row_starts[0])
+                .div_ceil((row_starts.len() - 1).max(1)),
         }
     }
 }
@@ -189,10 +188,10 @@ pub fn for_each_sparse<T, W>(
 ) {
     /// Weights of up to this size stay in the second-level cache, and need no prefetching.
     const CACHED_BYTES: usize = 1 << 20;
-    let Matrix::Sparse { offsets, indices, values } = matrix else { return };
+    let Matrix::Sparse { row_starts, indices, values } = matrix else { return };
     if let Some(range) = rows.as_range().filter(|_| weights.len() * size_of::<W>() <= CACHED_BYTES)
     {
-        for (position, ends) in offsets[range.start..=range.end].windows(2).enumerate() {
+        for (position, ends) in row_starts[range.start..=range.end].windows(2).enumerate() {
             visit(position, &indices[ends[0]..ends[1]], &values[ends[0]..ends[1]]);
         }
         return;
@@ -200,10 +199,10 @@ pub fn for_each_sparse<T, W>(
     for position in 0..rows.len() {
         let span = |ahead: usize| {
             let row = rows.peek(position + ahead);
-            offsets.get(row..row + 2).map_or(0..0, |bounds| bounds[0]..bounds[1])
+            row_starts.get(row..row + 2).map_or(0..0, |bounds| bounds[0]..bounds[1])
         };
-        // Each stage needs what the one before fetched: offsets, then entries, then their weights.
-        prefetch(offsets, rows.peek(position + 8));
+        // Each stage needs what the one before fetched: row starts, then entries, then their weights.
+        prefetch(row_starts, rows.peek(position + 8));
         prefetch_all(&indices[span(4)]);
         prefetch_all(&values[span(4)]);
         indices[span(1)].iter().for_each(|&j| prefetch(weights, j));

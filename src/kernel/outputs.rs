@@ -59,9 +59,9 @@ impl<T: Real> Multiply<'_, T> {
                     gather::<S, N>(simd, (0..rows.len()).map(entry), table, sum);
                 }
             }
-            (Matrix::Sparse { offsets, indices, values }, _) => {
+            (Matrix::Sparse { row_starts, indices, values }, _) => {
                 for i in 0..rows.len() {
-                    let span = offsets[rows.get(i)]..offsets[rows.get(i) + 1];
+                    let span = row_starts[rows.get(i)]..row_starts[rows.get(i) + 1];
                     let row = indices[span.clone()].iter().zip(&values[span]);
                     let row = row.map(|(&j, &x)| (j * outputs, power(x)));
                     if product == Product::Forward {

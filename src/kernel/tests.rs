@@ -86,14 +86,14 @@ fn check_rows<T: Real>(simd: impl Simd, width: usize, rows: Rows) {
 
 fn check_outputs(simd: impl Simd, outputs: usize) {
     let values = &numbers::<f32>(12, 7)[..];
-    let offsets = [0, 3, 6, 9, 12];
+    let row_starts = [0, 3, 6, 9, 12];
     let indices = [0, 1, 2].repeat(4);
     let rows = Rows::listed(&[3, 0, 2]);
     let table = &numbers::<f64>(3 * outputs, 8)[..];
     let x = |i: usize, j: usize| values[3 * rows.get(i) + j].widen();
     for matrix in [
         Matrix::Dense { values, width: 3 },
-        Matrix::Sparse { offsets: &offsets, indices: &indices, values },
+        Matrix::Sparse { row_starts: &row_starts, indices: &indices, values },
     ] {
         for product in [Product::Forward, Product::Backward, Product::BackwardSquared] {
             let entry = |a, b| match product {

@@ -9,7 +9,7 @@ use crate::portable::*;
 const LEAST_CURVATURE: f64 = 1e-14;
 
 /// How far a solve has come. Sizes are `r·M⁻¹r`, which is about twice the gain that is left.
-pub struct Residual<'a> {
+pub struct Remainder<'a> {
     pub vector: &'a [f64],
     pub size: f64,
     pub first_size: f64,
@@ -22,7 +22,7 @@ pub fn solve<E>(
     gradient: &[f64],
     times: impl Fn(&[f64]) -> Result<Vec<f64>, E>,
     precondition: impl Fn(&mut [f64]),
-    done: impl Fn(Residual) -> bool,
+    done: impl Fn(Remainder) -> bool,
     max_products: usize,
 ) -> Result<(Vec<f64>, usize), E> {
     let mut residual: Vec<f64> = gradient.iter().map(|slope| -slope).collect();
@@ -46,7 +46,7 @@ pub fn solve<E>(
         product.copy_from_slice(&residual);
         precondition(&mut product);
         let next_size = dot(&residual, &product);
-        if done(Residual { vector: &residual, size: next_size, first_size, products }) {
+        if done(Remainder { vector: &residual, size: next_size, first_size, products }) {
             break;
         }
         add_scaled(&mut product, next_size / size, &direction);

@@ -3,7 +3,7 @@
 //! A row's score is the sum of three terms: the starting model's score with the row's offset, a constant called the base,
 //! and the stores' weights times the centred row.
 
-use super::row::columns::{Columns, is_narrow};
+use super::row::columns::{KnownColumns, is_narrow};
 use super::row::prior::{Prior, Ridge};
 
 use super::sample::kept::{LEAST_ROWS, Sample};
@@ -51,7 +51,7 @@ pub struct Setting<'a> {
 #[derive(Clone, Debug)]
 pub struct Common {
     pub layout: Layout,
-    pub columns: Columns,
+    pub columns: KnownColumns,
     pub sample: Sample,
     pub warm: Option<WarmStart>,
     /// By output: the best shift of the starting model's scores, and the best constant score.
@@ -156,7 +156,7 @@ impl Common {
         };
         Self {
             layout,
-            columns: Columns::new(layout),
+            columns: KnownColumns::new(layout),
             sample: Sample::new(),
             warm,
             base: vec![0.0; layout.outputs],

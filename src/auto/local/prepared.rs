@@ -87,8 +87,10 @@ fn used_columns<T: Real>(
     let mut is_used = kernel::zeroed(layout.width);
     scan_numbered(data, layout.width, |chunk, _| {
         match chunk.features.in_place() {
-            Matrix::Sparse { offsets, indices, .. } => {
-                indices[offsets[0]..offsets[chunk.n_rows()]].iter().for_each(|&j| is_used[j] = 1.0);
+            Matrix::Sparse { row_starts, indices, .. } => {
+                indices[row_starts[0]..row_starts[chunk.n_rows()]]
+                    .iter()
+                    .for_each(|&j| is_used[j] = 1.0);
             }
             _ => is_used.fill(1.0),
         }

@@ -11,7 +11,7 @@ use super::row_span::{RowSpan, row_products};
 use super::traits::{Correction, Direction, EXPECTED_RATE, StepMethod, Task};
 use crate::error::Result;
 use crate::kernel::{Real, dot};
-use crate::numeric::conjugate::{self, Residual};
+use crate::numeric::conjugate::{self, Remainder};
 use crate::numeric::triangle::Triangle;
 use crate::objective::penalty::soft_threshold;
 use crate::portable::*;
@@ -60,7 +60,7 @@ impl<T: Real> StepMethod<T> for ByConjugateGradients {
             Some(diagonal) if are_cancelled(&slopes, &diagonal.norms) => vec![0.0; slopes.len()],
             _ => {
                 let max_products = MAX_PRODUCTS.min(task.plan.factor_cost().ceil() as usize);
-                let is_done = |left: Residual, norms: &[f64]| are_cancelled(left.vector, norms);
+                let is_done = |left: Remainder, norms: &[f64]| are_cancelled(left.vector, norms);
                 self.solve(&slopes, task, 0.0, is_done, max_products)?
             }
         };
@@ -111,7 +111,7 @@ impl ByConjugateGradients {
         let budget = task.plan.budget();
         // Products that gain as much as a factor's steps would do not count against the budget.
         let is_fast = Cell::new(true);
-        let is_done = |residual: Residual, _: &[f64]| {
+        let is_done = |residual: Remainder, _: &[f64]| {
             let expected = EXPECTED_RATE.powi(residual.products as i32) * residual.first_size;
             is_fast.set(residual.size <= expected);
             let is_over_budget =
@@ -148,7 +148,7 @@ impl ByConjugateGradients {
         slopes: &[f64],
         task: &mut Task<T>,
         damping: f64,
-        is_done: impl Fn(Residual, &[f64]) -> bool,
+        is_done: impl Fn(Remainder, &[f64]) -> bool,
         max_products: usize,
     ) -> Result<Vec<f64>> {
         let Task { problem, point, data, .. } = *task;
@@ -198,7 +198,7 @@ impl ByConjugateGradients {
             product.iter_mut().zip(&free).for_each(|(value, &free)| *value *= f64::from(free));
             Ok(product)
         };
-        let is_done = |residual: Residual| is_done(residual, &diagonal.norms);
+        let is_done = |residual: Remainder| is_done(residual, &diagonal.norms);
         let (step, products) =
             conjugate::solve(slopes, times, precondition, is_done, max_products)?;
 

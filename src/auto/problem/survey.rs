@@ -63,9 +63,9 @@ impl Survey {
                 return Err(Error::Overflow);
             }
             values += (batch.matrix.row_size() * (targets.rows - rows_before)) as f64;
-            if let Matrix::Sparse { offsets, indices, .. } = batch.matrix {
+            if let Matrix::Sparse { row_starts, indices, .. } = batch.matrix {
                 sparse += 1.0;
-                let stored = &indices[offsets[0]..offsets[batch.len()]];
+                let stored = &indices[row_starts[0]..row_starts[batch.len()]];
                 for &j in stored {
                     if used[j / 64] & (1 << (j % 64)) == 0 {
                         used[j / 64] |= 1 << (j % 64);

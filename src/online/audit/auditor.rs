@@ -157,7 +157,6 @@ impl Auditor<'_> {
 
     /// Finds the best constant and the base, and measures their noise. A warm start that is clearly
     /// worse than the constant is given up.
-
     fn find_baseline(&mut self) -> Baseline {
         let Common { sample, layout, units, constant, .. } = &mut *self.common;
         let OnlineWork { design, by_row, noise: spare, kept_row, .. } = &mut *self.work;

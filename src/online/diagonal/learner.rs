@@ -15,7 +15,7 @@ use crate::online::store::Store;
 use crate::online::work::OnlineWork;
 use crate::portable::*;
 
-/// Slots are fetched this many rows ahead, and their cells half as many.
+/// KnownColumns are fetched this many rows ahead, and their cells half as many.
 const ROWS_AHEAD: usize = 4;
 /// The learner looks at one row of the sample in this many steps.
 const STEPS_PER_LOOK: u64 = 8;
@@ -121,7 +121,7 @@ impl Posterior<DiagonalStore> {
         (model_loss, row.loss)
     }
 
-    /// [`Columns::inspect`](crate::online::row::columns::Columns::inspect) for a wide model. A slot that has a
+    /// [`KnownColumns::inspect`](crate::online::row::columns::KnownColumns::inspect) for a wide model. A slot that has a
     /// ridge is admitted, so most values need no look at their column, which would miss the cache.
     fn inspect(&self, x: Row, new_values: &mut Vec<(usize, f64)>) -> bool {
         let first = &self.store.outputs[0];

@@ -6,7 +6,7 @@
 use core::convert::Infallible;
 
 use crate::data::Row;
-use crate::numeric::conjugate::{self, Residual};
+use crate::numeric::conjugate::{self, Remainder};
 use crate::online::common::Setting;
 use crate::online::diagonal::cells::{Cell, Diagonal};
 use crate::online::diagonal::frozen::FrozenSums;
@@ -141,7 +141,7 @@ impl Anchors {
         };
         let gradient =
             Vec::from_iter((0..rows.len()).map(|at| scores[at] - store.predict(rows.row(at))));
-        let is_solved = |left: Residual| left.size <= SOLVED * left.first_size;
+        let is_solved = |left: Remainder| left.size <= SOLVED * left.first_size;
         let Ok((beta, _)) = conjugate::solve(&gradient, times, |_| (), is_solved, MAX_STEPS);
         let moves = store.cells.iter_mut().zip(weights_for(&beta));
         moves.filter(|(_, by)| by.is_finite()).for_each(|(cell, by)| cell.weight -= by);

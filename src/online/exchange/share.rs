@@ -19,7 +19,7 @@ use crate::online::full::block_work::BlockWork;
 use crate::online::full::store::FullStore;
 use crate::online::full::sums::RoundSum;
 use crate::online::posterior::{Posterior, VALUES_PER_SWEPT_SLOT};
-use crate::online::row::columns::Columns;
+use crate::online::row::columns::KnownColumns;
 use crate::online::sample::kept::{MAX_ROWS, SparseRows};
 use crate::online::sample::tally::RowTally;
 use crate::online::store::Store;
@@ -202,7 +202,7 @@ fn interleave(messages: &[Vec<f64>], owners: &[usize], width: usize) -> RowBuffe
 }
 
 // A column that has varied for the first time is sent as its feature, its scale and any frozen sums.
-fn write_new_values(out: &mut Vec<f64>, known: &Columns, new_values: &[(usize, f64)]) {
+fn write_new_values(out: &mut Vec<f64>, known: &KnownColumns, new_values: &[(usize, f64)]) {
     let mut columns = BTreeMap::new();
     for &(slot, distance) in new_values {
         columns.entry(slot).or_insert(known.by_slot[slot]).note_value(distance);
@@ -211,7 +211,7 @@ fn write_new_values(out: &mut Vec<f64>, known: &Columns, new_values: &[(usize, f
 }
 
 /// Moves the sums of the columns that only `copy` has admitted to `out`.
-fn write_new_columns(out: &mut Vec<f64>, [known, copy]: [&Columns; 2], sums: &mut FrozenSums) {
+fn write_new_columns(out: &mut Vec<f64>, [known, copy]: [&KnownColumns; 2], sums: &mut FrozenSums) {
     for (slot, column) in copy.by_slot.iter().enumerate() {
         let is_known = known.by_slot.get(slot).is_some_and(|own| own.is_admitted());
         if column.is_admitted() && !is_known {
@@ -221,7 +221,7 @@ fn write_new_columns(out: &mut Vec<f64>, [known, copy]: [&Columns; 2], sums: &mu
     }
 }
 
-fn read_new_columns(mut message: Received, columns: &mut Columns, sums: &mut FrozenSums) {
+fn read_new_columns(mut message: Received, columns: &mut KnownColumns, sums: &mut FrozenSums) {
     while !message.0.is_empty() {
         let [feature, scale] = message.array();
         let slot = columns.add_slot(feature as usize);

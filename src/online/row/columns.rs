@@ -56,7 +56,7 @@ impl Column {
 }
 
 #[derive(Clone, Debug)]
-pub struct Columns {
+pub struct KnownColumns {
     pub by_slot: Vec<Column>,
     /// For a wide model, each feature's slot or 0. It is empty for a narrow one.
     slots: Vec<u32>,
@@ -104,7 +104,7 @@ impl Centred {
     }
 }
 
-impl Columns {
+impl KnownColumns {
     pub fn new(layout: Layout) -> Self {
         let n_features = if is_narrow(layout) { layout.width } else { 0 };
         let columns = (0..n_features).map(|feature| Column { feature, ..Column::default() });

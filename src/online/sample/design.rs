@@ -7,7 +7,7 @@
 use super::kept::{MAX_ROWS, Sample};
 use crate::kernel::{self, Matrix, Rows};
 use crate::model::Layout;
-use crate::online::row::columns::{Columns, is_narrow};
+use crate::online::row::columns::{KnownColumns, is_narrow};
 use crate::portable::*;
 
 #[derive(Clone, Debug, Default)]
@@ -39,7 +39,7 @@ impl Design {
     pub fn build(
         &mut self,
         sample: &Sample,
-        columns: &Columns,
+        columns: &KnownColumns,
         required: impl Iterator<Item = usize>,
     ) {
         let Self { slots, places, place_of_slot, weights, targets, .. } = self;
@@ -84,11 +84,11 @@ impl Design {
     /// The sample's rows, and the place of their first column. Rows that store every value of a
     /// narrow model make a dense matrix, whose kernels are faster.
     fn matrix<'a>(&'a self, sample: &'a Sample, layout: Layout) -> (Matrix<'a, f64>, usize) {
-        let Sample { offsets, values, .. } = sample;
+        let Sample { row_starts, values, .. } = sample;
         if is_narrow(layout) && values.len() == sample.len() * layout.width {
             return (Matrix::Dense { values, width: layout.width }, 1);
         }
-        (Matrix::Sparse { offsets, indices: &self.places, values }, 0)
+        (Matrix::Sparse { row_starts, indices: &self.places, values }, 0)
     }
 
     /// `Xw`: what `weights` add to each output of each row.
@@ -147,7 +147,7 @@ impl Design {
             for (row, weight) in self.weighted_rows() {
                 let curvature = weight * curvatures[row * layout.outputs + output];
                 total += curvature;
-                for at in sample.offsets[row]..sample.offsets[row + 1] {
+                for at in sample.row_starts[row]..sample.row_starts[row + 1] {
                     let place = self.places[at];
                     diagonal[place] +=
                         curvature * (sample.values[at] - self.origins[place]).powi(2);

@@ -153,7 +153,7 @@ impl SparseRows {
 pub struct Sample {
     pub rows: Vec<KeptRow>,
     /// The rows' non-zero features, as compressed sparse rows.
-    pub offsets: Vec<usize>,
+    pub row_starts: Vec<usize>,
     pub features: Vec<usize>,
     pub values: Vec<f64>,
     /// The rows offered so far, and the half-lives that have passed over them.
@@ -169,7 +169,7 @@ impl Sample {
     pub fn new() -> Self {
         Self {
             rows: Vec::new(),
-            offsets: vec![0],
+            row_starts: vec![0],
             features: Vec::new(),
             values: Vec::new(),
             offered: 0,
@@ -184,7 +184,7 @@ impl Sample {
     }
 
     pub fn row(&self, at: usize) -> Row<'_> {
-        let span = self.offsets[at]..self.offsets[at + 1];
+        let span = self.row_starts[at]..self.row_starts[at + 1];
         Row {
             indices: Some(&self.features[span.clone()]),
             values: &self.values[span],
@@ -205,7 +205,7 @@ impl Sample {
     pub fn reserve(&mut self, width: usize) {
         let n_values = self.value_capacity(width);
         kernel::reserve(&mut self.rows, MAX_ROWS);
-        kernel::reserve(&mut self.offsets, MAX_ROWS + 1);
+        kernel::reserve(&mut self.row_starts, MAX_ROWS + 1);
         kernel::reserve(&mut self.features, n_values);
         kernel::reserve(&mut self.values, n_values);
     }
@@ -225,7 +225,7 @@ impl Sample {
         if is_above && x.values.len() <= self.longest_row() {
             self.features.extend(x.indices.unwrap_or_default());
             self.values.extend(x.values);
-            self.offsets.push(self.values.len());
+            self.row_starts.push(self.values.len());
             self.rows.push(row);
         }
     }
@@ -281,21 +281,21 @@ impl Sample {
         let mut n_rows = 0;
         let mut start = 0;
         for (at, &priority) in priorities[..self.len()].iter().enumerate() {
-            let span = start..self.offsets[at + 1];
+            let span = start..self.row_starts[at + 1];
             start = span.end;
             if priority > threshold {
-                let to = self.offsets[n_rows];
+                let to = self.row_starts[n_rows];
                 self.features.copy_within(span.clone(), to);
                 self.values.copy_within(span.clone(), to);
                 self.rows[n_rows] = self.rows[at];
                 n_rows += 1;
-                self.offsets[n_rows] = to + span.len();
+                self.row_starts[n_rows] = to + span.len();
             }
         }
         self.rows.truncate(n_rows);
-        self.offsets.truncate(n_rows + 1);
-        self.features.truncate(self.offsets[n_rows]);
-        self.values.truncate(self.offsets[n_rows]);
+        self.row_starts.truncate(n_rows + 1);
+        self.features.truncate(self.row_starts[n_rows]);
+        self.values.truncate(self.row_starts[n_rows]);
     }
 
     /// Whether two kept rows have the same features and target.

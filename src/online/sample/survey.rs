@@ -66,7 +66,7 @@ impl SampleColumns {
             start += core::mem::replace(count, start);
         }
         self.entries.resize(sample.values.len(), Entry::default());
-        for (span, &weight) in sample.offsets.windows(2).zip(&design.weights) {
+        for (span, &weight) in sample.row_starts.windows(2).zip(&design.weights) {
             for at in span[0]..span[1] {
                 let end = &mut self.ends[design.places[at]];
                 self.entries[*end] = Entry { value: sample.values[at], weight };

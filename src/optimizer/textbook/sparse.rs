@@ -15,7 +15,7 @@ use crate::loss::Loss;
 /// A row's entries are fetched this many rows ahead, and its cells one row ahead.
 const ENTRIES_AHEAD: usize = 3;
 /// Its place and its target are fetched this many rows ahead.
-const OFFSETS_AHEAD: usize = 8;
+const STARTS_AHEAD: usize = 8;
 /// Losses are found this many at a time, which fills a few vectors.
 const LOSS_BLOCK: usize = 32;
 
@@ -111,7 +111,8 @@ fn descend<T: Real, C, W: Fn(&mut C, f64)>(
     read: impl Fn(&mut C, f64) -> f64,
     writer: impl Fn(Pull) -> W,
 ) -> f64 {
-    let Batch { matrix: Matrix::Sparse { offsets, indices, values }, rows, targets, .. } = run.rows
+    let Batch { matrix: Matrix::Sparse { row_starts, indices, values }, rows, targets, .. } =
+        run.rows
     else {
         unreachable!("the rows are sparse")
     };
@@ -120,11 +121,11 @@ fn descend<T: Real, C, W: Fn(&mut C, f64)>(
     let mut losses = LossSum::new(loss, run.rates.len());
     for (i, &rate) in run.rates.iter().enumerate() {
         // Prefetches are spread between the arithmetic, because a burst of them would stall the processor.
-        let start = |ahead| offsets.get(rows.peek(i + ahead)).copied().unwrap_or(0);
+        let start = |ahead| row_starts.get(rows.peek(i + ahead)).copied().unwrap_or(0);
         let (next, later) = (start(1), start(ENTRIES_AHEAD));
-        kernel::prefetch(offsets, rows.peek(i + OFFSETS_AHEAD));
-        kernel::prefetch(targets, rows.peek(i + OFFSETS_AHEAD));
-        let span = offsets[rows.get(i)]..offsets[rows.get(i) + 1];
+        kernel::prefetch(row_starts, rows.peek(i + STARTS_AHEAD));
+        kernel::prefetch(targets, rows.peek(i + STARTS_AHEAD));
+        let span = row_starts[rows.get(i)]..row_starts[rows.get(i) + 1];
         let entries = indices[span.clone()].iter().zip(&values[span]).enumerate();
 
         let Backlog { scale, threshold, scale_sum, .. } = **backlog;

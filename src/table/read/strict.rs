@@ -42,6 +42,8 @@ pub struct Csv<T = f64> {
     precision: PhantomData<T>,
 }
 
+type StrictParser<R, T> = Encoder<Cells<R>, T>;
+
 /// A table in memory.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -126,7 +128,7 @@ impl<T: Real> Csv<T> {
     }
 
     /// A parser that stands before the first row, and the names of the features.
-    fn open<R: Read>(&self, input: R, name: String) -> Result<(Encoder<Cells<R>, T>, Vec<String>)> {
+    fn open<R: Read>(&self, input: R, name: String) -> Result<(StrictParser<R, T>, Vec<String>)> {
         let cells = Cells::open(input, name, self.hints, &GapWords::default())?;
         let columns = self.wanted.resolve(cells.header())?;
         let names =

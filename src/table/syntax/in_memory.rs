@@ -78,7 +78,8 @@ macro_rules! values {
     )+};
 }
 
-values!(f32, f64: |value| Datum::Float(f64::from(*value)));
+values!(f32: |value| Datum::Float(f64::from(*value)));
+values!(f64: |value| Datum::Float(*value));
 values!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize: |value| Datum::Integer(*value as i128));
 values!(str, String: |value| Datum::Text(value));
 values!(bool: |value| Datum::Text(if *value { "true" } else { "false" }));

@@ -36,8 +36,11 @@ impl Separators {
     }
 }
 
+/// A text between some line ends.
+type Padded<'a> = Chain<Chain<&'a [u8], &'a [u8]>, &'a [u8]>;
+
 pub(super) struct Records<'a> {
-    reader: csv::Reader<Chain<Chain<&'a [u8], &'a [u8]>, &'a [u8]>>,
+    reader: csv::Reader<Padded<'a>>,
     text: &'a [u8],
     first_line: u64,
     record: ByteRecord,

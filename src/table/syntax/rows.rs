@@ -11,7 +11,7 @@ use super::dialect::looks_numeric;
 use super::header::Header;
 use super::marks::Marks;
 use super::records::{Records, text};
-use super::slabs::Piece;
+use super::slabs::TextPiece;
 use super::writer::{BlockWriter, Schema};
 use crate::error::Result;
 use crate::remedy::Remedy;
@@ -45,14 +45,18 @@ impl RowFormat {
     }
 
     /// Returns the block, and the decimal `marks` as they are after it.
-    pub fn read(&self, piece: Piece, marks: Marks) -> (Block, Marks) {
+    pub fn read(&self, piece: TextPiece, marks: Marks) -> (Block, Marks) {
         let most_rows = piece.text.len() / self.is_numeric.len();
         let mut writer = BlockWriter::new(&self.schema, marks, piece.n_lines.min(most_rows) + 1);
         writer.block.error = self.add_rows(piece, &mut writer).err();
         (writer.block, writer.marks)
     }
 
-    fn add_rows(&self, Piece { text, start, .. }: Piece, writer: &mut BlockWriter) -> Result<()> {
+    fn add_rows(
+        &self,
+        TextPiece { text, start, .. }: TextPiece,
+        writer: &mut BlockWriter,
+    ) -> Result<()> {
         let width = self.is_numeric.len();
         let mut row = SplitRow { spans: vec![0..0; width], numbers: vec![f64::NAN; width] };
         let (mut at, mut line) = (0, start.lines + 1);

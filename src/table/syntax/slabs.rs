@@ -13,7 +13,7 @@ const PIECE_BYTES: usize = 128 << 10;
 
 /// Whole rows, which one thread parses.
 #[derive(Clone, Copy)]
-pub(super) struct Piece<'a> {
+pub(super) struct TextPiece<'a> {
     pub text: &'a [u8],
     pub start: Cut,
     pub n_lines: usize,
@@ -58,7 +58,7 @@ impl<R: Read> Slabs<R> {
     }
 
     /// The next pieces, or none at the end. It does not wait for more input while it has a whole row.
-    pub fn next_pieces(&mut self) -> Result<Vec<Piece<'_>>> {
+    pub fn next_pieces(&mut self) -> Result<Vec<TextPiece<'_>>> {
         let mut cutter = Cutter { delimiter: self.separators.delimiter, ..Cutter::default() };
         loop {
             let text = &self.buffer[self.given..self.filled];
@@ -77,8 +77,11 @@ impl<R: Read> Slabs<R> {
         let mut last = Cut::default();
         let piece = |cut: Cut| {
             let text = &self.buffer[self.given..][..(cut.bytes - last.bytes) as usize];
-            let piece =
-                Piece { text, start: self.position, n_lines: (cut.lines - last.lines) as usize };
+            let piece = TextPiece {
+                text,
+                start: self.position,
+                n_lines: (cut.lines - last.lines) as usize,
+            };
             self.given += text.len();
             self.position.bytes += text.len() as u64;
             self.position.lines += piece.n_lines as u64;
