@@ -170,7 +170,12 @@ impl Model for Network {
             let input = &values[at];
             let mut by_weights =
                 DMatrixViewMut::from_slice(&mut gradient[weights..], outputs, inputs);
-            by_weights.gemm(1.0, by_output, &input.transpose(), 1.0);
+            // Each transpose is a copy, so the larger factor is left as it is.
+            if inputs <= outputs {
+                by_weights.gemm(1.0, by_output, &input.transpose(), 1.0);
+            } else {
+                by_weights += (input * by_output.transpose()).transpose();
+            }
             let mut by_biases = DVectorViewMut::from_slice(&mut gradient[biases..], outputs);
             by_output.column_iter().for_each(|column| by_biases += column);
             if at > 0 {

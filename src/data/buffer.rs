@@ -129,11 +129,11 @@ impl<T: Real> RowBuffer<T> {
             self.n_rows += part.n_rows;
         }
         if self.values.capacity() < n_values {
+            // Huge pages are not asked for. On a virtual machine they made this slower.
             let per_row = (n_values - self.values.len()).div_ceil(self.n_rows - first_row);
-            let room = (n_values + per_row * n_rows.saturating_sub(self.n_rows))
-                .max(2 * self.values.len());
-            kernel::reserve(&mut self.values, room);
-            kernel::reserve(&mut self.indices, if self.starts.is_empty() { 0 } else { room });
+            let room = n_values - self.values.len() + per_row * n_rows.saturating_sub(self.n_rows);
+            self.values.reserve(room);
+            self.indices.reserve(if self.starts.is_empty() { 0 } else { room });
         }
         parallel::append(
             &mut self.values,
