@@ -88,9 +88,8 @@ impl FirstFindings {
             });
             let secant = (high - low) / (2.0 * reach);
             // The loss may not be defined so far out, and an exact fit has no range to speak of.
-            if secant.is_finite() && high != low
-                || block.losses.curvatures[diagonal] == 0.0 && reach > 0.0
-            {
+            let is_straight = block.losses.curvatures[diagonal] == 0.0 && reach > 0.0;
+            if (secant.is_finite() && high != low) || is_straight {
                 sums[output][0] += block.rows.weight(row) * block.losses.curvatures[diagonal];
                 sums[output][1] += block.rows.weight(row) * secant;
             }

@@ -189,7 +189,7 @@ fn columns_keep_their_types_and_their_errors_name_a_row() {
         Columns::new()
             .with("zip", ["01", "2", "01", "2"].map(String::from))
             .with("id", long.iter().cycle().take(4))
-            .with("size", &[1.0_f32, f32::NAN, 3.0, 4.0])
+            .with("size", [1.0_f32, f32::NAN, 3.0, 4.0].as_slice())
             .with("sold", [true, false, false, true])
     };
     let data = Reader::new().with_categorical(["id"]).read(columns(), Family::Logistic).unwrap();

@@ -61,6 +61,10 @@ fn an_exposure_is_refused_where_it_would_not_multiply_the_prediction() {
     let without = read(Reader::new().with_target("claims").ignoring(["years"]), CLAIMS).unwrap();
     let model = Training::new().fit(&without).unwrap().model;
     assert_says(model.predict(input(CLAIMS), &reader), "without an exposure");
+    let additive =
+        reader.clone().with_offset("years").read(input(CLAIMS), Family::Squared).unwrap();
+    let model = Training::new().fit(&additive).unwrap().model;
+    assert_says(model.predict(input(CLAIMS), &reader), "an exposure needs");
 }
 
 #[test]

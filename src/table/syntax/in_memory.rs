@@ -32,7 +32,7 @@ const BLOCKS_AT_ONCE: usize = 64;
 /// let columns = Columns::new()
 ///     .with("area", [Some(50.0), Some(70.0), None, Some(90.0), Some(60.0), Some(80.0)])
 ///     .with("heating", ["gas", "oil", "gas", "gas", "oil", "oil"])
-///     .with("price", &[150, 200, 190, 270, 170, 230]);
+///     .with("price", [150, 200, 190, 270, 170, 230]);
 /// let data = Reader::new().with_target("price").read(columns, Family::Squared)?;
 /// let model = Training::new().fit(&data)?.model;
 ///
