@@ -177,8 +177,8 @@ fn separable_rows_are_named_under_a_loss_that_is_not_convex() {
         let margin = score * (y * 2.0 - 1.0);
         -(ln_sigmoid(-margin) * 2.0).exp() * ln_sigmoid(margin)
     });
-    for rows in [40, 5000] {
-        let mut data = Examples::draw(rows, 3, 1.0, 0).binary().map_rows(|x| x[1..].fill(0.0));
+    for (rows, seed) in (0..8).flat_map(|seed| [(40, seed), (5000, seed)]) {
+        let mut data = Examples::draw(rows, 3, 1.0, seed).binary().map_rows(|x| x[1..].fill(0.0));
         let model = talweg::fit(&data.dense::<f64>(), focal).unwrap();
         assert!(model.weights()[0] > 0.0 && model.weights().rows(1, 2).amax() == 0.0);
         for row in 0..2 {

@@ -6,7 +6,7 @@
 
 use super::landscape::Landscape;
 use super::quadratic::{Curvature, Metric, Position};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kernel::Real;
 use crate::model::ErasedModel;
 use crate::objective::Criterion;
@@ -25,6 +25,10 @@ const ONCE_INDEPENDENT: f64 = 1e4;
 const TAKES_PART: f64 = 1e-3;
 /// A parameter has run off if it has grown by this factor.
 const GROWN: f64 = 10.0;
+/// A weight that goes this multiple of its way outweighs whatever the others have done.
+const FAR: f64 = 1e6;
+/// At most this many weights are moved so far one by one, as each costs two passes.
+const TRIED_ALONE: usize = 8;
 /// No likelihood is as high as the negative of this.
 const BOTTOMLESS: f64 = -1e100;
 
@@ -124,27 +128,38 @@ impl Trail {
             moved.retain(has_grown);
         }
         if !moved.is_empty() {
-            // It gives whether the objective rises if these parameters go this multiple of their way.
-            let mut rises_at = |multiple: f64| {
+            // It gives whether the objective rises if the `chosen` parameters go this multiple of their way.
+            let mut rises_at = |chosen: &[usize], multiple: f64| {
                 let mut params = end.params.clone();
-                for &at in &moved {
+                for &at in chosen {
                     let way = end.params[at] - self.start[at];
                     params[at] = landscape.corners[at].limit.clamp(self.start[at] + multiple * way);
                 }
                 let rise = landscape.evaluate(model, params)?.value - end.value;
-                Ok(rise > VANISHED * curvature.scale + landscape.noise(end, curvature))
+                Ok::<_, Error>(rise > VANISHED * curvature.scale + landscape.noise(end, curvature))
             };
             let is_inside = |&at: &usize| {
                 let limit = landscape.corners[at].limit;
                 (if end.params[at] > self.start[at] { limit.high } else { limit.low }).is_infinite()
             };
             // A linear model's rows may be separated by other weights as well, so it goes further back.
-            match (rises_at(if model_is_linear { -1.0 } else { 0.0 })?, rises_at(2.0)?) {
-                (false, _) => idle.append(&mut moved),
-                (true, false) if moved.iter().any(is_inside) => {
+            let rises_behind = rises_at(&moved, if model_is_linear { -1.0 } else { 0.0 })?;
+            if rises_behind && !rises_at(&moved, 2.0)? && moved.iter().any(is_inside) {
+                return Ok(Some((StopReason::Unbounded, moved)));
+            }
+            // Those other weights may have done all the work, while this one went anywhere. Its rows are
+            // still separated if they lose by a long move to one side, and not by one to the other.
+            let is_free = |&&at: &&usize| {
+                let limit = landscape.corners[at].limit;
+                model_is_linear && limit.low.is_infinite() && limit.high.is_infinite()
+            };
+            for &at in moved.iter().filter(is_free).take(TRIED_ALONE) {
+                if rises_at(&[at], FAR)? != rises_at(&[at], -FAR)? {
                     return Ok(Some((StopReason::Unbounded, moved)));
                 }
-                _ => {}
+            }
+            if !rises_behind {
+                idle.append(&mut moved);
             }
         }
         // A column of zeros is no fault of a linear model, and its weight stays as it is.
