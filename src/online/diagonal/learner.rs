@@ -15,7 +15,7 @@ use crate::online::store::Store;
 use crate::online::work::OnlineWork;
 use crate::portable::*;
 
-/// KnownColumns are fetched this many rows ahead, and their cells half as many.
+/// Slots are fetched this many rows ahead, and their cells half as many.
 const ROWS_AHEAD: usize = 4;
 /// The learner looks at one row of the sample in this many steps.
 const STEPS_PER_LOOK: u64 = 8;

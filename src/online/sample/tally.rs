@@ -43,7 +43,7 @@ pub struct RowTally {
     /// The rows that may enter the sample, and their features.
     pub candidates: Vec<KeptRow>,
     pub features: SparseRows,
-    /// KnownColumns that are not admitted yet, each with the distance of a value from its origin.
+    /// Slots that are not admitted yet, each with the distance of a value from its origin.
     pub new_values: Vec<(usize, f64)>,
 }
 
