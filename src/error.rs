@@ -188,7 +188,7 @@ pub enum Error {
     NoStandardErrors(&'static str),
 
     /// A text file is malformed, or past a limit.
-    #[error("{}: {reason}{}", line_and_column(*line, *column), advice(remedies, Remedy::method))]
+    #[error("{}", self.describe(Remedy::method))]
     Parse {
         /// The line.
         line: u64,
@@ -200,7 +200,7 @@ pub enum Error {
         remedies: &'static [Remedy],
     },
     /// A table is refused for something that has no line, such as a column in memory.
-    #[error("{place}: {reason}{}", advice(remedies, Remedy::method))]
+    #[error("{}", self.describe(Remedy::method))]
     Column {
         /// The column, and the row where one is to blame.
         place: String,
@@ -282,14 +282,15 @@ impl Error {
 
     /// The message, with your program's name for each remedy in place of the reader's method.
     pub fn describe<'a>(&self, name_of: impl Fn(Remedy) -> Option<&'a str>) -> String {
-        let advice = advice(self.remedies(), name_of);
-        match self {
-            Self::Parse { line, column, reason, .. } => {
-                format!("{}: {reason}{advice}", line_and_column(*line, *column))
+        let (place, reason) = match self {
+            Self::Parse { line, column: None, reason, .. } => (format!("line {line}"), reason),
+            Self::Parse { line, column: Some(column), reason, .. } => {
+                (format!("line {line}, column {column}"), reason)
             }
-            Self::Column { place, reason, .. } => format!("{place}: {reason}{advice}"),
-            other => other.to_string(),
-        }
+            Self::Column { place, reason, .. } => (place.clone(), reason),
+            other => return other.to_string(),
+        };
+        format!("{place}: {reason}{}", advice(self.remedies(), name_of))
     }
 
     #[cfg(feature = "std")]
@@ -297,10 +298,6 @@ impl Error {
         let name = name.to_string();
         Self::Io { name, cause }
     }
-}
-
-fn line_and_column(line: u64, column: Option<usize>) -> String {
-    column.map_or(format!("line {line}"), |column| format!("line {line}, column {column}"))
 }
 
 /// An optimizer that has no step size to report may have none to lower.
@@ -359,7 +356,7 @@ pub(crate) fn same_count(what: &'static str, expected: usize, found: usize) -> R
 pub(crate) fn has_memory(copies: usize, len: usize) -> Result<()> {
     /// A system that lacks this much would not have got so far.
     const TRIFLE: usize = 1 << 24;
-    let bytes = len.saturating_mul(copies * size_of::<f64>());
+    let bytes = len.saturating_mul(copies).saturating_mul(size_of::<f64>());
     let mut trial = Vec::<u8>::new();
     let outcome = if bytes < TRIFLE { Ok(()) } else { trial.try_reserve_exact(bytes) };
     // An allocation that is never used may be optimised away.

@@ -75,6 +75,27 @@ pub(crate) fn map<A: Sync, R: Send>(items: &[A], map: impl Fn(&A) -> R + Sync) -
     items.iter().map(map).collect()
 }
 
+/// Calls `fill` with the number of each of `buffers`, which are large enough to be worth a thread, and returns the results.
+/// Neighbouring buffers share cache lines, so each is moved to its thread's own stack while it is filled.
+#[cfg(feature = "std")]
+pub(crate) fn refill<B: Default + Send, R: Send>(
+    buffers: &mut [B],
+    fill: impl Fn(usize, &mut B) -> R + Sync,
+) -> Vec<R> {
+    let fill_one = |(at, place): (usize, &mut B)| {
+        let mut buffer = core::mem::take(place);
+        let result = fill(at, &mut buffer);
+        *place = buffer;
+        result
+    };
+    #[cfg(feature = "rayon")]
+    if buffers.len() > 1 {
+        use rayon::prelude::*;
+        return buffers.par_iter_mut().enumerate().map(fill_one).collect();
+    }
+    buffers.iter_mut().enumerate().map(fill_one).collect()
+}
+
 /// Appends all `parts` to `out`. Most of the time goes to the first touch of new memory, so the threads share that too.
 pub(crate) fn append<T: Copy + Default + Send + Sync>(out: &mut Vec<T>, parts: &[&[T]]) {
     #[cfg(feature = "rayon")]

@@ -4,6 +4,7 @@ use allocation_counter::measure;
 use talweg::basis::{Polynomial, Standardize};
 use talweg::nalgebra::{DMatrix, DMatrixView};
 use talweg::prelude::*;
+use talweg::{Learner, Stochastic};
 
 use crate::support::*;
 
@@ -126,4 +127,37 @@ fn streams_and_a_shared_matrix_train_inside_the_users_pool() {
 fn a_width_that_no_memory_holds_is_an_error() {
     let data = Dataset::from_csr(&[0, 1], &[0], &[1.0], 1 << 55, &[1.0]).unwrap();
     assert!(matches!(Standardize::fit(&data), Err(talweg::Error::Memory { .. })));
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn a_learner_whose_state_no_memory_holds_is_refused_before_it_learns() {
+    struct Hoarder(usize);
+    impl Learner for Hoarder {
+        type State = ();
+
+        fn n_vectors(&self, _: &()) -> usize {
+            self.0
+        }
+
+        fn rate(&self, _: &()) -> f64 {
+            f64::NAN
+        }
+
+        fn learn<M: Model>(
+            &mut self,
+            _: &mut (),
+            _: &mut M,
+            _: talweg::Examples<M::Scalar>,
+            _: &dyn Objective,
+        ) -> talweg::Result<f64> {
+            Err(talweg::Error::Unsupported("it began to learn"))
+        }
+    }
+    let (data, _) = talweg::synthetic::regression(10, 3, 0).unwrap();
+    let train = |n_vectors| {
+        Stochastic::new(Hoarder(n_vectors)).fit(&mut LinearModel::new(3), &data, &SquaredLoss, 1)
+    };
+    assert!(matches!(train(2), Err(talweg::Error::Unsupported("it began to learn"))));
+    assert!(matches!(train(1 << 55), Err(talweg::Error::Memory { .. })));
 }

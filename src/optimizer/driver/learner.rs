@@ -121,6 +121,12 @@ pub trait Learner {
         Ok(())
     }
 
+    /// The number of vectors that `state` will hold, each as long as the parameters. If the system has no room
+    /// for them and for their snapshots, training fails with [`Error::Memory`](crate::Error::Memory) and does not abort.
+    fn n_vectors(&self, state: &Self::State) -> usize {
+        0
+    }
+
     /// Whether it applies each parameter's [bounds](Objective::bounds) and
     /// [penalty factor](Objective::penalty_factor). If not, an objective that has any is refused.
     fn applies_limits(&self) -> bool {

@@ -30,7 +30,7 @@ use crate::portable::*;
 
 /// The copies of the parameters and the state that a guarded run may keep: two in the guard, and those
 /// from the starts of the epoch and of the fit.
-pub(crate) const SNAPSHOTS: usize = 4;
+const SNAPSHOTS: usize = 4;
 
 /// Turns a [`Learner`] into an [`Optimizer`](crate::Optimizer). It shuffles the rows for each
 /// epoch, and undoes a run that [diverges](crate::Error::Diverged).
@@ -146,12 +146,17 @@ impl<L: Learner> Stochastic<L> {
         let n_params = model.params().len();
         if self.spare.checked_for != Some(n_params) {
             self.check_loaded(n_params)?;
-            if !matches!(self.stability(), Stability::Unconditional) {
-                error::has_memory(SNAPSHOTS, n_params)?;
-            }
+            self.check_memory(n_params)?;
             self.spare.checked_for = Some(n_params);
         }
         Ok(())
+    }
+
+    /// Asks for room for the learner's state, and for the snapshots of it and of the parameters.
+    fn check_memory(&self, n_params: usize) -> Result<()> {
+        let n_vectors = self.learner.n_vectors(&self.progress.state);
+        let n_snapshots = if self.is_guarded() { SNAPSHOTS } else { 0 };
+        error::has_memory(n_vectors + n_snapshots * (n_vectors + 1), n_params)
     }
 
     /// Checks that all which is remembered suits a model of `n_params` parameters.

@@ -17,7 +17,6 @@ use crate::model::{
     Model, Scratch, Sums, accumulate, linear_form, params_mut_of, params_of, with_scorer,
 };
 use crate::objective::{Limits, Objective, Terms};
-use crate::optimizer::driver::SNAPSHOTS;
 use crate::portable::*;
 
 /// Checks are at least this many rows apart, so that they cost a fraction of the training.
@@ -160,7 +159,6 @@ impl Learner for TuningLearner {
             is_sound,
             "consistent",
         )?;
-        error::has_memory(SNAPSHOTS + (SNAPSHOTS + 1) * prodigy.vectors().len(), n_params)?;
         if *batches == 0 || prodigy.vectors().iter().all(|vector| vector.is_empty()) {
             return Ok(());
         }
@@ -170,6 +168,10 @@ impl Learner for TuningLearner {
         prodigy.vectors().into_iter().chain(best).try_for_each(|vector| {
             same_count("parameters for this used optimizer", vector.len(), n_params)
         })
+    }
+
+    fn n_vectors(&self, state: &TuningState) -> usize {
+        state.prodigy.vectors().len()
     }
 
     fn applies_limits(&self) -> bool {

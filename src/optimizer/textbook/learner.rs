@@ -12,7 +12,6 @@ use crate::error::{self, Error, Result};
 use crate::kernel::Real;
 use crate::model::{Imprint, Model, linear_form, move_into_bounds, n_active, params_mut_of};
 use crate::objective::{Criterion, Objective};
-use crate::optimizer::driver::SNAPSHOTS;
 use crate::schedule::Schedule;
 
 #[derive(Clone)]
@@ -216,9 +215,11 @@ impl<S: Schedule, R: UpdateRule> Learner for Textbook<S, R> {
             n_slots <= MAX_SLOTS,
             "at most 4",
         )?;
-        let n_vectors = n_slots + usize::from(self.recipe.average_from.is_some());
-        error::has_memory(SNAPSHOTS + (SNAPSHOTS + 1) * n_vectors, n_params)?;
         state.check(n_slots, self.recipe.average_from.is_some(), n_params)
+    }
+
+    fn n_vectors(&self, _: &State) -> usize {
+        self.rule.n_slots() + usize::from(self.recipe.average_from.is_some())
     }
 
     fn applies_limits(&self) -> bool {

@@ -86,7 +86,7 @@ impl TableModel {
     /// Reads another file that has targets, as the training file was read: to score the model, or
     /// to train it further. `reader` need only say what differs, and which column has weights.
     pub fn read(&self, input: impl Into<Input>, reader: &Reader) -> Result<Encoded<'static>> {
-        let open = |input| reader.open_by(input, &self.encoding, Some(self.family));
+        let open = |input| reader.open_by(input, &self.encoding, self.family, true);
         input.into().read_by(|input| open(input)?.encode(self.family))
     }
 

@@ -102,8 +102,8 @@ impl<'a, Add, Take> Collector<'a, Add, Take> {
         Add: Fn(&mut Vec<Item>, Prediction<'a>) + Sync,
         Take: FnMut(Vec<Item>) -> Result<()>,
     {
-        self.model.family.check_offset(reader.wanted.offset.as_ref())?;
-        input.read_by(|input| match reader.open_by(input, &self.model.encoding, None)? {
+        let TableModel { encoding, family, .. } = self.model;
+        input.read_by(|input| match reader.open_by(input, encoding, *family, false)? {
             Opened::Svmlight(rows) => rows.scan(&mut |chunk| {
                 let batch = chunk.batch();
                 self.collect(&[batch.len()], |_, rows, visit| {

@@ -23,8 +23,7 @@ pub fn encode_all<T: Real>(
     mut next_blocks: impl FnMut() -> Result<Vec<Block>>,
 ) -> Result<Dataset<'static, T>> {
     let (mut rows, mut ledger) = (RowBuffer::new(n_features), Ledger::default());
-    let mut parts =
-        Vec::from_iter((0..BLOCKS_AT_ONCE).map(|_| (RowBuffer::new(0), Ok(Ledger::default()))));
+    let mut parts = vec![RowBuffer::default(); BLOCKS_AT_ONCE];
     loop {
         let mut blocks = plan.look_up(next_blocks()?);
         if blocks.is_empty() {
@@ -34,21 +33,19 @@ pub fn encode_all<T: Real>(
         let n_rows = rows.len() + blocks.iter().map(|coded| coded.block.len()).sum::<usize>();
         for group in blocks.chunks_mut(BLOCKS_AT_ONCE) {
             let parts = &mut parts[..group.len()];
-            parallel::fill_rows(parts, 1, group.len(), |at, parts| {
-                // Neighbouring parts share cache lines, so each is filled on its thread's own stack.
-                let (mut part, mut entries) =
-                    (std::mem::replace(&mut parts[0].0, RowBuffer::new(0)), Entries::default());
+            let outcomes = parallel::refill(parts, |at, part| {
+                let mut entries = Entries::default();
                 part.reset(n_features);
-                let outcome = (0..group[at].block.len()).try_for_each(|row| {
-                    plan.encode(&group[at], row, &mut entries, &mut part).map(drop)
-                });
-                parts[0] = (part, outcome.map(|()| entries.ledger));
+                for row in 0..group[at].block.len() {
+                    plan.encode(&group[at], row, &mut entries, part)?;
+                }
+                Ok(entries.ledger)
             });
-            for ((_, outcome), coded) in parts.iter_mut().zip(group) {
-                ledger.add(&std::mem::replace(outcome, Err(Error::Empty))?);
+            for (outcome, coded) in outcomes.into_iter().zip(group) {
+                ledger.add(&outcome?);
                 coded.block.error.take().map_or(Ok(()), Err)?;
             }
-            rows.append(&Vec::from_iter(parts.iter().map(|(part, _)| part)), n_rows);
+            rows.append(&Vec::from_iter(parts.iter()), n_rows);
         }
     }
 }

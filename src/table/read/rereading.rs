@@ -13,21 +13,20 @@ use crate::table::syntax::{ColumnRoles, Complaint, Header, Hints, OffsetColumn, 
 use crate::text::parser::{line_error, quoted};
 
 impl Reader {
-    /// Opens `input` for an encoding that exists. Without a `family`, targets are not read.
+    /// Opens `input` for a model's `encoding` and `family`.
     pub(crate) fn open_by(
         &self,
         input: Input,
         encoding: &Encoding,
-        family: Option<Family>,
+        family: Family,
+        with_target: bool,
     ) -> Result<Opened> {
-        if let Some(offset) = &self.wanted.offset {
-            family.iter().try_for_each(|family| family.check_offset(Some(offset)))?;
-            let own = encoding.offset.as_ref();
-            if family.is_none() && offset.is_exposure && own.is_none() {
-                return Err(Error::Unsupported(
-                    "this model was trained without an exposure, so its predictions are no rates",
-                ));
-            }
+        family.check_offset(self.wanted.offset.as_ref())?;
+        let has_exposure = self.wanted.offset.as_ref().is_some_and(|offset| offset.is_exposure);
+        if has_exposure && !with_target && encoding.offset.is_none() {
+            return Err(Error::Unsupported(
+                "this model was trained without an exposure, so its predictions are no rates",
+            ));
         }
         let text = Contents::new(input, self.streamed)?;
         if let Some(opening) = self.svmlight_opening(&text)? {
@@ -41,9 +40,9 @@ impl Reader {
                 ..encoding.clone()
             };
             // Features that training never saw do no harm to a prediction.
-            let widest =
-                if family.is_some() { encoding.n_features } else { crate::data::MAX_FEATURES };
-            let width = self.n_features.or((self.streamed || family.is_some()).then_some(widest));
+            let widest = if with_target { encoding.n_features } else { crate::data::MAX_FEATURES };
+            let width = self.n_features.or((self.streamed || with_target).then_some(widest));
+            let family = with_target.then_some(family);
             return opening.encode(text, known, family, width).map(Opened::Svmlight);
         }
         let known = encoding.layout.as_ref().map(|layout| Hints {
@@ -60,8 +59,9 @@ impl Reader {
         if self.gap_words.0.is_some() {
             encoding.gap_words = self.gap_words.clone();
         }
+        // The header comes from a preview, as the rows of a pipe can be read only once, and need the plan.
         let header = text.sheet(hints, &encoding.gap_words)?.header().clone();
-        let places = self.locate(&encoding, &header, family.is_some())?;
+        let places = self.locate(&encoding, &header, with_target)?;
         if let Some(place) = places.columns.offset {
             let name = header.names[place.column].clone();
             encoding.offset = Some(OffsetColumn { name, is_exposure: place.is_exposure });

@@ -98,11 +98,8 @@ impl<T: Real> Slab<T> {
         self.n_pieces = texts.len();
         self.pieces.resize_with(self.pieces.len().max(texts.len()), Piece::default);
         let range = self.range;
-        parallel::fill_rows(&mut self.pieces[..texts.len()], 1, texts.len(), |at, pieces| {
-            // Neighbouring pieces share cache lines, so each is filled on its thread's own stack.
-            let mut piece = std::mem::take(&mut pieces[0]);
-            piece.parse(texts[at], range);
-            pieces[0] = piece;
+        parallel::refill(&mut self.pieces[..texts.len()], |at, piece| {
+            piece.parse(texts[at], range)
         });
     }
 }
