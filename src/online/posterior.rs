@@ -2,6 +2,7 @@
 //! move to the new minimum.
 
 use super::audit::auditor::Auditor;
+use super::audit::outstanding::confirm_outstanding;
 use super::audit::watch::Watch;
 use super::common::{Common, Round, Setting, reserved_slots};
 use super::publish::Changed;
@@ -137,8 +138,9 @@ impl<S: Store> Posterior<S> {
             || ending == RoundEnding::Final
             || common.unswept_values >= VALUES_PER_SWEPT_SLOT * common.columns.len() as u64
             || (ending == RoundEnding::Audit && common.sample.threshold.is_none());
-        if sweeps {
-            store.learn_signal(common);
+        let has_newly_outstanding = sweeps && store.learn_signal(common);
+        if has_newly_outstanding && !common.is_narrow() {
+            confirm_outstanding((common, store), setting, work);
         }
         let mut audits = ending > RoundEnding::Plain && common.can_audit();
         let mut changed = Changed::Nothing;

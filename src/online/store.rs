@@ -114,16 +114,19 @@ pub trait Store {
     /// Updates the prior variance to the sum of the squared weights, divided by the number of
     /// weights that the data has determined (MacKay, 1992). The first guess counts as one more
     /// weight. A column that this prior cannot explain is left out, and gets its own (Tipping and Faul, 2003).
-    fn learn_signal(&self, common: &mut Common) {
+    ///
+    /// Returns whether any column is newly outstanding.
+    fn learn_signal(&self, common: &mut Common) -> bool {
         // A repeated row is fitted better than a new one would be, and would weaken the ridge.
         if common.round.is_repeat {
-            return;
+            return false;
         }
         let first_guess = common.first_guess();
         // The largest of n squared normal scores is about 2 ln n.
         let bar = (OUTSTANDING + 2.0 * (common.columns.len() as f64).ln()).sqrt();
         let temperature = common.units.noise.temperature() * common.units.copies;
         let (mut squares, mut shared, mut determined) = (0.0, 0.0, 0.0);
+        let mut has_new = false;
         for slot in 1..common.columns.len() {
             let scale = common.columns.by_slot[slot].scale;
             let (mut own_squares, mut own, mut scores, mut n_scores) = (0.0, 0.0, 0.0, 0.0_f64);
@@ -144,6 +147,7 @@ pub trait Store {
             }
             // By chance, the scores of several classes have a length of about the root of their number.
             let is_outstanding = scores > temperature * (bar + (n_scores - 1.0).sqrt()).powi(2);
+            has_new |= is_outstanding && !common.columns.by_slot[slot].is_outstanding;
             common.columns.by_slot[slot].is_outstanding = is_outstanding;
             determined += own;
             if !is_outstanding {
@@ -153,6 +157,7 @@ pub trait Store {
         }
         common.units.signal = ((squares + 1.0) / (shared + 1.0)).min(MAX_SIGNAL);
         common.units.determined = determined;
+        has_new
     }
 
     /// Moves all weights to the minimum of the sums under the prior that the units now give.

@@ -1,5 +1,6 @@
 //! `Online` where a few rows matter most: rare events, rare columns and far values.
 
+use talweg::nalgebra::DVector;
 use talweg::prelude::*;
 
 use crate::support::*;
@@ -259,4 +260,57 @@ fn noise_on_as_many_columns_as_rows_is_not_fitted() {
         )
     }));
     assert!(ratios.iter().sum::<f64>() < 1.2 * 12.0, "{ratios:?}");
+}
+
+/// The relative error of `Online`'s weights after `n_rows` rows, which is 1 for a constant. A row has 20 of 20,000
+/// features, with normal values. Its true score has a variance of about 1, and `target` draws the target from that score.
+fn error_of_rare_columns(
+    (seed, n_rows): (u64, usize),
+
+    (loss, target): (&dyn Objective, fn(&mut Random, f64) -> f64),
+) -> f64 {
+    const NON_ZEROS: usize = 20;
+    const SPAN: usize = 1000;
+    let mut random = Random::new(seed);
+    let truth =
+        DVector::from_fn(NON_ZEROS * SPAN, |_, _| random.normal() / (NON_ZEROS as f64).sqrt());
+    let (mut model, mut online) = (LinearModel::new(truth.len()), Online::new());
+    for _ in 0..n_rows {
+        let features: [_; NON_ZEROS] =
+            std::array::from_fn(|k| k * SPAN + (SPAN as f64 * random.uniform()) as usize);
+        let values = [(); NON_ZEROS].map(|()| random.normal());
+        let x = Row::sparse(&features, &values).unwrap();
+        let y = target(&mut random, x.dot(truth.as_slice()));
+        online.step(&mut model, x, y, loss).unwrap();
+    }
+    (model.weights() - &truth).norm() / truth.norm()
+}
+
+/// The number of events of a Poisson process, in a time that has this logarithm.
+fn count(random: &mut Random, log_time: f64) -> f64 {
+    let mut left = log_time.exp();
+    let events = std::iter::from_fn(|| {
+        left += (1.0 - random.uniform()).ln();
+        (left > 0.0).then_some(())
+    });
+    events.count() as f64
+}
+
+#[test]
+fn small_values_in_the_sample_do_not_free_the_weight_of_a_rare_column() {
+    for seed in 0..4 {
+        let noisy = |random: &mut Random, score: f64| score + random.normal();
+        let error = error_of_rare_columns((seed, 40_000), (&SquaredLoss, noisy));
+        assert!(error < 0.85, "{seed}: {error}");
+    }
+}
+
+#[test]
+fn a_few_large_counts_do_not_undo_what_rare_columns_have_learned() {
+    // With the last two seeds, one kept row becomes ruinous late in the stream.
+    for seed in [0, 1, 2, 3, 15, 24] {
+        let counted = |random: &mut Random, score: f64| count(random, score + 0.5);
+        let error = error_of_rare_columns((seed, 100_000), (&PoissonLoss, counted));
+        assert!(error < 0.85, "{seed}: {error}");
+    }
 }

@@ -123,6 +123,11 @@ impl Auditor<'_> {
             if !(is_exhaustive || new.is_admitted()) {
                 new = Column { origin: new.origin, ..old };
             }
+            // The sample has few of a rare column's values, and those may all be small. A ridge of that scale
+            // would hold nothing.
+            if summary.is_little_known && old.is_admitted() && !is_exhaustive {
+                new.scale = new.scale.max(old.scale);
+            }
             for output in (0..self.common.layout.outputs).filter(|_| !new.is_admitted()) {
                 *self.store.weight_mut(output, slot) = 0.0;
             }

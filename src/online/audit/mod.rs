@@ -2,5 +2,6 @@
 
 pub mod auditor;
 mod descent;
+pub mod outstanding;
 mod repair;
 pub mod watch;

@@ -10,7 +10,7 @@ use crate::kernel;
 use crate::online::publish::Changed;
 use crate::online::sample::noise::Measurement;
 use crate::online::store::SampleCurvature;
-use crate::online::work::OnlineWork;
+use crate::online::work::{ByRow, OnlineWork};
 
 /// At the end of an epoch, the fit is repeated under the ridge and the noise that it shows, up to this many times.
 const FINAL_FITS: usize = 3;
@@ -48,6 +48,7 @@ impl Auditor<'_> {
             self.fit_sample();
             has_started_again
         } else {
+            self.make_sure_of_ruinous_rows(baseline);
             let own = measured.map_or(f64::INFINITY, |measured| measured.sampling_temperature);
             self.repair(baseline, SIGNIFICANT * own.min(baseline.sampling_temperature))
         };
@@ -113,6 +114,24 @@ impl Auditor<'_> {
             self.store.adopt_weights(self.common);
         }
         has_started_again
+    }
+
+    /// One row may by itself make the weights clearly worse than the constant. From one half of the sample it could
+    /// not confirm a repair, and all that has been learned would be given up for it. So it is made to count in both.
+    fn make_sure_of_ruinous_rows(&mut self, baseline: Baseline) {
+        let margin = self.clear_margin(baseline);
+        let OnlineWork { design, by_row, .. } = &mut *self.work;
+        let ByRow { present, constant_losses, .. } = by_row;
+        let mut has_changed = false;
+        for (at, weight) in design.weights.iter_mut().enumerate() {
+            if *weight * (present.losses[at] - constant_losses[at]) > margin {
+                *weight = self.common.sample.make_sure(at);
+                has_changed = true;
+            }
+        }
+        if has_changed {
+            present.evaluate(design, self.setting.terms.criterion);
+        }
     }
 
     fn start_again_if_worse(&mut self, baseline: Baseline) -> bool {

@@ -255,6 +255,13 @@ impl Sample {
         }
     }
 
+    /// Lets a kept row stand for itself alone, as if it had been sure to be kept. Returns its new weight.
+    pub fn make_sure(&mut self, at: usize) -> f64 {
+        let row = &mut self.rows[at];
+        row.importance = row.importance.max(self.threshold.unwrap_or(f64::MIN));
+        self.represented_weight(&self.rows[at])
+    }
+
     /// Thins the sample if it is full.
     pub fn make_room(&mut self, half_life: f64, spare: &mut Vec<f64>) {
         while self.is_full(half_life) {

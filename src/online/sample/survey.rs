@@ -46,6 +46,8 @@ pub struct Summary {
     pub column: Column,
     /// The fraction of the rows in which it varies.
     pub varying: f64,
+    /// Whether those rows are too few to show what is typical of it.
+    pub is_little_known: bool,
 }
 
 impl SampleColumns {
@@ -104,7 +106,7 @@ impl SampleColumns {
         let column = &column[..count];
         if column.is_empty() {
             let column = Column { origin: centre, ..Column::default() };
-            return Summary { column, varying: 0.0 };
+            return Summary { column, varying: 0.0, is_little_known: true };
         }
 
         let typical = median_of(numbers, column, f64::abs);
@@ -129,7 +131,11 @@ impl SampleColumns {
         }
         let origin = if shifts { centre + sum / (1.0 - wild) } else { 0.0 };
         let scale = Some(distance / varying).filter(|scale| scale.is_normal()).unwrap_or(typical);
-        Summary { column: Column { origin, scale, limit, ..Column::default() }, varying }
+        Summary {
+            column: Column { origin, scale, limit, ..Column::default() },
+            varying,
+            is_little_known,
+        }
     }
 }
 
