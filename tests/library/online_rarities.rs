@@ -314,3 +314,20 @@ fn a_few_large_counts_do_not_undo_what_rare_columns_have_learned() {
         assert!(error < 0.85, "{seed}: {error}");
     }
 }
+
+#[test]
+fn under_a_half_life_a_rare_column_may_change_to_smaller_values() {
+    for width in WIDTHS {
+        let mut random = Random::new(5);
+        let data = table(300_000, width, |row| {
+            let rare = if row % 1000 == 0 { random.normal() } else { 0.0 };
+            let unit = if row < 20_000 { 1000.0 } else { 1.0 };
+            let usual = random.normal();
+            ([usual, unit * rare], usual + rare + 0.3 * random.normal())
+        });
+        let mut model = LinearModel::new(width);
+        let mut online = Online::new().with_half_life(8000.0).in_order();
+        online.epoch(&mut model, &data, &SquaredLoss).unwrap();
+        assert!((model.weights()[1] - 1.0).abs() < 0.3, "{width}: {}", model.weights()[1]);
+    }
+}

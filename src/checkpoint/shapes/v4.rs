@@ -200,6 +200,8 @@ shapes! {
 
     pub struct WatchV4 {
         pub next_audit: u64,
+        #[serde(default)]
+        pub last_audit: u64,
         pub allowed_wild_rows: u64,
         pub last_alarm: u64,
         pub cursor: usize,

@@ -59,7 +59,8 @@ impl Auditor<'_> {
         let sure_weight: f64 = sure_rows.map(|row| self.common.sample.faded_weight(row)).sum();
         let is_exhaustive = sure_weight >= EXHAUSTIVE * self.common.totals.weight;
 
-        self.survey_columns(is_exhaustive);
+        let rows_since = self.common.sample.offered.saturating_sub(watch.last_audit);
+        self.survey_columns(is_exhaustive, (-(rows_since as f64) / self.setting.half_life).exp2());
         self.leave_out_wild_rows(is_exhaustive);
         self.common.units.copies = self.common.sample.copies(self.common.units.copies);
         let baseline = self.find_baseline();
@@ -88,8 +89,9 @@ impl Auditor<'_> {
         changed
     }
 
-    /// Builds the design, and sets the origin, scale and limit of each of its columns.
-    fn survey_columns(&mut self, is_exhaustive: bool) {
+    /// Builds the design, and sets the origin, scale and limit of each of its columns. `fading` is how far
+    /// the rows before the last audit have faded since.
+    fn survey_columns(&mut self, is_exhaustive: bool, fading: f64) {
         let OnlineWork { design, survey, .. } = &mut *self.work;
         if self.common.is_narrow() {
             // Places are then the same as slots.
@@ -126,7 +128,7 @@ impl Auditor<'_> {
             // The sample has few of a rare column's values, and those may all be small. A ridge of that scale
             // would hold nothing.
             if summary.is_little_known && old.is_admitted() && !is_exhaustive {
-                new.scale = new.scale.max(old.scale);
+                new.scale = new.scale.max(fading * old.scale);
             }
             for output in (0..self.common.layout.outputs).filter(|_| !new.is_admitted()) {
                 *self.store.weight_mut(output, slot) = 0.0;

@@ -19,6 +19,8 @@ const SAMPLES_PER_AUDIT: usize = 4;
 pub struct Watch {
     /// The sample is audited when it has been offered this many rows.
     pub next_audit: u64,
+    /// The rows that it had been offered at the last audit.
+    pub last_audit: u64,
     /// It is also audited once there have been more wild rows than this, as they may be real.
     pub allowed_wild_rows: u64,
     /// The rows that it had been offered when an alarm last called for an audit.
@@ -99,6 +101,7 @@ impl Watch {
         let allowed_wild_rows = common.totals.wild_rows.saturating_add(recent as u64);
         *self = Self {
             next_audit,
+            last_audit: offered,
             allowed_wild_rows,
             last_alarm: self.last_alarm,
             tolerance,
