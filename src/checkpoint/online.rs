@@ -5,7 +5,6 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::convert::Stored;
 use super::shapes::*;
-
 use super::{online_v2, online_v3, posterior};
 use crate::model::Imprint;
 use crate::online::Online;

@@ -14,7 +14,6 @@ use crate::kernel;
 use crate::model::Layout;
 use crate::online::chosen::Chosen;
 use crate::online::common::{Common, Round};
-
 use crate::online::learner::OnlineState;
 use crate::online::sample::kept::{KeptRow, LEAST_ROWS, MAX_VALUES, SparseRows};
 use crate::online::warm::{Evidence, WarmStart};

@@ -1,10 +1,9 @@
 //! Scores that add up over chunks.
 
+use super::truth::{Classes, Truth, class_of, for_each_row};
 use crate::data::{IntoTargets, Source};
 use crate::error::{self, Result};
 use crate::kernel::Real;
-
-use super::truth::{Classes, Truth, class_of, for_each_row};
 use crate::portable::*;
 
 /// Weighted sums from which a regression's or a classifier's scores follow. Add a chunk at a time.

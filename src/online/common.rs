@@ -5,7 +5,6 @@
 
 use super::row::columns::{KnownColumns, is_narrow};
 use super::row::prior::{Prior, Ridge};
-
 use super::sample::kept::{LEAST_ROWS, Sample};
 use super::sample::noise::{Noise, loss_and_slope};
 use super::warm::WarmStart;
@@ -151,7 +150,6 @@ impl Common {
             unit_weight,
             weight: 0.0,
             evidence: 0.0,
-
             objective: 0,
         };
         Self {

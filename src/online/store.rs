@@ -6,7 +6,6 @@
 use super::common::{Common, Setting};
 use super::row::columns::Centred;
 use super::sample::design::Design;
-
 use crate::data::Row;
 use crate::kernel::Real;
 use crate::model::Layout;
@@ -23,7 +22,6 @@ const OUTSTANDING: f64 = 16.0;
 #[derive(Clone, Copy)]
 pub struct SampleCurvature<'a> {
     pub design: &'a Design,
-
     /// For each output of each row.
     pub curvatures: &'a [f64],
     /// Its share in the result. The old sums keep the rest.

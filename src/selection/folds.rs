@@ -6,7 +6,6 @@ use crate::error::{Error, Result};
 use crate::kernel::{Multiply, Product, Real, Rows};
 use crate::model::{Layout, LinearModel, params_of};
 use crate::numeric::parallel;
-
 use crate::objective::Criterion;
 use crate::portable::*;
 

@@ -2,7 +2,6 @@
 
 use super::auditor::Auditor;
 use crate::kernel;
-
 use crate::online::row::parabola::Parabola;
 use crate::online::row::root::root;
 use crate::online::sample::kept::Sample;

@@ -6,7 +6,6 @@
 use super::auditor::{Auditor, Baseline, SIGNIFICANT};
 use super::descent::{CONVERGED, Search};
 use crate::kernel;
-
 use crate::online::publish::Changed;
 use crate::online::sample::noise::Measurement;
 use crate::online::store::SampleCurvature;

@@ -15,9 +15,7 @@ use crate::online::common::{Common, Setting};
 use crate::online::counting::{Run, compare_with_start};
 use crate::online::row::parabola::{BLOCK_ROWS, Blurred, Parabola, smooth_parabolas};
 use crate::online::sample::kept::uniform;
-
 use crate::online::sample::tally::{RowOutcome, RowTally};
-
 use crate::portable::*;
 
 /// A row's chance of adding curvature, for each unit of its leverage.

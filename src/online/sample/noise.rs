@@ -116,7 +116,6 @@ impl SampleLoss<'_> {
             let slope = derivatives.iter().fold(0.0, |largest, slope| slope.abs().max(largest));
             let error = match self.criterion {
                 _ if slope == 0.0 => 0.0,
-
                 Criterion::Scalar(loss) => {
                     error_of(loss, [score, self.design.targets[row]], (value, derivatives[0]))
                 }

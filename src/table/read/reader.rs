@@ -8,10 +8,9 @@ use super::encoded::Encoded;
 use super::encoder::encode_all;
 use super::encoding::{EncodedColumn, Encoding, TableLayout};
 use super::family::Family;
+use super::input::{Contents, Input};
 use super::places::Places;
 use super::plan::EncodingPlan;
-
-use super::input::{Contents, Input};
 use super::settings::shared_settings;
 use super::sparse::Opening;
 use super::survey::TableSurvey;
