@@ -266,7 +266,6 @@ fn noise_on_as_many_columns_as_rows_is_not_fitted() {
 /// features, with normal values. Its true score has a variance of about 1, and `target` draws the target from that score.
 fn error_of_rare_columns(
     (seed, n_rows): (u64, usize),
-
     (loss, target): (&dyn Objective, fn(&mut Random, f64) -> f64),
 ) -> f64 {
     const NON_ZEROS: usize = 20;
