@@ -36,7 +36,7 @@ same_fields! {
     Ridge => RidgeV4 { learned, outstanding, intercept, penalty, lasso }
     Totals => TotalsV4 { steps, rows, wild_rows, time, unit_weight, weight, evidence, objective }
     Round => RoundV3 { rows, fading, weight, variance_sum, is_repeat }
-    Watch => WatchV4 { next_audit, last_audit,  allowed_wild_rows, last_alarm, cursor, forgetting, tolerance }
+    Watch => WatchV4 { next_audit, last_audit, allowed_wild_rows, last_alarm, cursor, forgetting, tolerance }
 }
 
 /// Returns the part that lasts, and the part that makes a resume exact.

@@ -1,15 +1,15 @@
 //! Memory to work in. None of it is state.
 
-use super::common::reserved_slots;
+use super::common::{Common, Setting, reserved_slots};
 use super::row::columns::is_narrow;
 use super::row::parabola::BLOCK_ROWS;
 use super::sample::design::Design;
 use super::sample::kept::MAX_ROWS;
-use super::sample::noise::NoiseSpare;
+use super::sample::noise::{NoiseSpare, loss_and_slope};
 use super::sample::scored::Scored;
 use super::sample::survey::SampleColumns;
 use super::sample::tally::RowTally;
-use super::store::{CurvatureSpare, ScoredRow};
+use super::store::{CurvatureSpare, ScoredRow, Store};
 use crate::kernel;
 use crate::model::Layout;
 use crate::portable::*;
@@ -72,6 +72,24 @@ pub struct ByPlace {
 }
 
 impl OnlineWork {
+    /// The loss of one of the sample's rows at the present weights, and the size of its slope.
+    #[inline]
+    pub fn judge_kept_row(
+        &mut self,
+        at: usize,
+        (common, store): (&Common, &impl Store),
+        setting: Setting,
+    ) -> (f64, f64) {
+        self.kept_row.set(common.sample.row(at), common, store);
+        let target = common.sample.rows[at].target;
+        loss_and_slope(
+            setting.terms.criterion,
+            &self.kept_row.scores,
+            target,
+            &mut self.noise.outputs,
+        )
+    }
+
     /// Makes the next step reserve memory again, as the posterior has been replaced or has grown.
     pub fn forget_room(&mut self) {
         self.reserved = Reserved(None);

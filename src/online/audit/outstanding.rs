@@ -5,7 +5,6 @@
 //! overshoot many times.
 
 use crate::online::common::{Common, Setting};
-use crate::online::sample::noise::loss_and_slope;
 use crate::online::store::Store;
 use crate::online::work::OnlineWork;
 
@@ -35,18 +34,12 @@ pub fn confirm_outstanding(
 fn largest_pull(
     (common, store): (&Common, &impl Store),
     setting: Setting,
-    OnlineWork { kept_row, noise, .. }: &mut OnlineWork,
+    work: &mut OnlineWork,
 ) -> f64 {
     let sample = &common.sample;
     let rows = sample.rows.iter().enumerate().filter(|(_, row)| !row.is_wild);
     let pulls = rows.map(|(at, row)| {
-        kept_row.set(sample.row(at), common, store);
-        let (_, slope) = loss_and_slope(
-            setting.terms.criterion,
-            &kept_row.scores,
-            row.target,
-            &mut noise.outputs,
-        );
+        let (_, slope) = work.judge_kept_row(at, (common, store), setting);
         sample.faded_weight(row) * slope
     });
     common.inflation() * pulls.fold(0.0, f64::max)

@@ -121,16 +121,12 @@ impl Auditor<'_> {
         let margin = self.clear_margin(baseline);
         let OnlineWork { design, by_row, .. } = &mut *self.work;
         let ByRow { present, constant_losses, .. } = by_row;
-        let mut has_changed = false;
         for (at, weight) in design.weights.iter_mut().enumerate() {
             if *weight * (present.losses[at] - constant_losses[at]) > margin {
                 *weight = self.common.sample.make_sure(at);
-                has_changed = true;
             }
         }
-        if has_changed {
-            present.evaluate(design, self.setting.terms.criterion);
-        }
+        present.add_up(design);
     }
 
     fn start_again_if_worse(&mut self, baseline: Baseline) -> bool {

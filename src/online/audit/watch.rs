@@ -2,7 +2,6 @@
 
 use crate::online::common::{Common, Setting};
 use crate::online::sample::kept::LEAST_ROWS;
-use crate::online::sample::noise::loss_and_slope;
 use crate::online::store::Store;
 use crate::online::work::OnlineWork;
 
@@ -65,11 +64,7 @@ impl Watch {
             if row.is_wild {
                 continue;
             }
-            work.kept_row.set(common.sample.row(self.cursor), common, store);
-            let outputs = &mut work.noise.outputs;
-            let loss =
-                loss_and_slope(setting.terms.criterion, &work.kept_row.scores, row.target, outputs)
-                    .0;
+            let (loss, _) = work.judge_kept_row(self.cursor, (common, store), setting);
             let rise = common.sample.represented_weight(&row) * (loss - row.allowed_loss);
             let forgetting = self.forgetting + rise.max(-0.5 * self.tolerance);
             if forgetting > self.tolerance || loss.is_nan() {

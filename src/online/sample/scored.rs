@@ -33,6 +33,11 @@ impl Scored {
         self.derivatives.clone_from(&self.scores);
         self.losses.resize(design.targets.len(), 0.0);
         criterion.evaluate_block(&mut self.derivatives, &design.targets, &mut self.losses);
+        self.add_up(design);
+    }
+
+    /// Sets the total from the losses.
+    pub fn add_up(&mut self, design: &Design) {
         self.total =
             Some(design.sum(&self.losses)).filter(|sum| !sum.is_nan()).unwrap_or(f64::INFINITY);
     }
